@@ -9,8 +9,6 @@ use axum::{
 use bytes::Bytes;
 use futures_util::{future::BoxFuture, stream};
 use http::{HeaderMap, HeaderValue, header};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use turnyard_wire::{Failure, Protocol};
 
@@ -18,6 +16,7 @@ use crate::{
     Turn,
     act::{Content, Fault, Reply},
     settle::Meter,
+    upstream::Download,
 };
 
 /// How long a provider gets to end its body after its closing event, so that the connection can be used again.
@@ -81,15 +80,15 @@ fn start(answer: Answer) -> (HeaderMap, Bytes, Source) {
 
 enum Source {
     Pending(Pending),
-    Provider(Incoming, Box<Meter>),
+    Provider(Download, Box<Meter>),
     /// The answer is complete and charged.
-    Lingering(Incoming),
+    Lingering(Download),
     Ended,
 }
 
 impl Source {
     /// Clients hang up as soon as they have the closing event, so the call is settled before they get it.
-    fn provider(body: Incoming, mut meter: Box<Meter>) -> Self {
+    fn provider(body: Download, mut meter: Box<Meter>) -> Self {
         if let Some(failure) = meter.relay.failure() {
             let fault = Fault::reported(failure.clone());
             meter.broke(&fault);
@@ -127,11 +126,11 @@ impl Outflow {
                 },
                 Source::Provider(body, _) => tokio::select! {
                     biased;
-                    frame = body.frame() => self.read(frame.and_then(Result::ok).map(|frame| frame.into_data().unwrap_or_default())),
+                    chunk = body.arrived() => self.read(chunk),
                     () = &mut self.timer => self.tick(),
                 },
                 Source::Lingering(body) => {
-                    let _ = timeout(LINGER, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+                    let _ = timeout(LINGER, async { while body.arrived().await.is_some() {} }).await;
                     return None;
                 }
                 Source::Ended => return None,

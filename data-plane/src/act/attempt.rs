@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Incoming;
 use turnyard_backplane::telemetry;
 use turnyard_wire::{Edits, Protocol, Relay};
 
@@ -13,7 +12,7 @@ use super::{Blame, Call, Fault};
 use crate::{
     Refusal, admit,
     settle::Meter,
-    upstream::{Credential, Model, Pieces, headers},
+    upstream::{Credential, Download, Model, Pieces, headers},
 };
 
 /// A stream that says this much without any content has begun all the same.
@@ -28,7 +27,7 @@ pub struct Reply {
 
 pub enum Content {
     Whole(Bytes),
-    Stream { first: Bytes, rest: Incoming },
+    Stream { first: Bytes, rest: Download },
 }
 
 impl Call<'_> {
@@ -91,7 +90,7 @@ impl Call<'_> {
     ) -> Result<(HeaderMap, Content), Fault> {
         let provider = meter.model.provider.clone();
         let response =
-            provider.client.request(request).await.map_err(|error| Fault::transport(&provider.name, &error))?;
+            provider.client.send(request).await.map_err(|error| Fault::transport(&provider.name, &*error))?;
         let (head, body) = response.into_parts();
         let headers = head.headers;
         if head.status.is_success() && self.request.stream() {
@@ -109,7 +108,7 @@ impl Call<'_> {
         }
     }
 
-    async fn collect(&self, body: Incoming, provider: &str) -> Result<Bytes, Fault> {
+    async fn collect(&self, body: Download, provider: &str) -> Result<Bytes, Fault> {
         let limit = self.turn.config().limits.answer_bytes;
         match Limited::new(body, limit).collect().await {
             Ok(body) => Ok(body.to_bytes()),
@@ -123,14 +122,13 @@ impl Call<'_> {
 }
 
 /// Holds a stream's opening events back, so that another model can still take over unseen.
-async fn first_content(mut body: Incoming, meter: &mut Meter) -> Result<Content, Fault> {
+async fn first_content(mut body: Download, meter: &mut Meter) -> Result<Content, Fault> {
     let mut held = BytesMut::new();
     while !meter.relay.has_content() && !meter.relay.is_complete() && held.len() < MOST_HELD_BACK {
         if let Some(failure) = meter.relay.failure() {
             return Err(Fault::reported(meter.hide_secrets(failure.clone())));
         }
-        let chunk = body.frame().await.and_then(Result::ok).map(|frame| frame.into_data().unwrap_or_default());
-        held.extend_from_slice(&meter.pass(chunk));
+        held.extend_from_slice(&meter.pass(body.arrived().await));
     }
     Ok(Content::Stream { first: held.freeze(), rest: body })
 }

@@ -1,19 +1,9 @@
 //! Pooled connections to providers.
 
-use std::{
-    convert::Infallible,
-    io,
-    net::IpAddr,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{io, net::IpAddr, sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{Uri, uri::Scheme};
-use http_body::{Body, Frame, SizeHint};
+use http::{HeaderValue, Request, Response, Uri, uri::Scheme};
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{
     client::{
@@ -29,39 +19,69 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt, service_fn, util::BoxCloneSyncService};
 
+use super::{
+    body::{Download, Pieces},
+    plain,
+};
+
 /// Under the minute for which most load balancers keep an idle connection.
-const IDLE: Duration = Duration::from_secs(50);
+pub(super) const IDLE: Duration = Duration::from_secs(50);
 const PING: Duration = Duration::from_secs(30);
 
-pub type Client = legacy::Client<BoxCloneSyncService<Uri, Stream, BoxError>, Pieces>;
-type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
+pub(super) type Connector = BoxCloneSyncService<Uri, Stream, BoxError>;
+pub(super) type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 type Dialer = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
 
 /// What providers must agree on to share a client.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Settings {
     pub connect_timeout: Duration,
     pub http2_only: bool,
-    pub tls: bool,
+    /// The host and port of a provider that has no TLS.
+    pub plain: Option<String>,
 }
 
-pub fn build(settings: Settings) -> io::Result<Client> {
+pub enum Client {
+    Plain(plain::Pool),
+    /// With TLS, or HTTP/2, or both.
+    General(Box<legacy::Client<Connector, Pieces>>),
+}
+
+impl Client {
+    pub async fn send(&self, request: Request<Pieces>) -> Result<Response<Download>, BoxError> {
+        match self {
+            Self::Plain(pool) => pool.send(request).await,
+            Self::General(client) => Ok(client.request(request).await?.map(|body| Download::new(body, None))),
+        }
+    }
+}
+
+pub fn build(settings: Settings) -> io::Result<Arc<Client>> {
+    let connector = connector(settings.plain.is_none(), settings.connect_timeout)?;
+    if let Some(host) = settings.plain.filter(|_| !settings.http2_only) {
+        let host = HeaderValue::try_from(host).map_err(io::Error::other)?;
+        return Ok(Arc::new(Client::Plain(plain::Pool::new(connector, host))));
+    }
+    let client = legacy::Client::builder(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE)
+        .http2_only(settings.http2_only)
+        .http2_keep_alive_interval(PING)
+        .build(connector);
+    Ok(Arc::new(Client::General(Box::new(client))))
+}
+
+fn connector(tls: bool, patience: Duration) -> io::Result<Connector> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(PING));
     let proxies = Arc::new(Matcher::from_env());
     let dial = BoxCloneSyncService::new(service_fn(move |uri| dial(tcp.clone(), proxies.clone(), uri)));
-    let secure = HttpsConnectorBuilder::new().with_tls_config(tls_config(settings.tls)?).https_or_http();
+    let secure = HttpsConnectorBuilder::new().with_tls_config(tls_config(tls)?).https_or_http();
     let secure = secure.enable_all_versions().wrap_connector(dial);
-    let connect = service_fn(move |uri| connect(secure.clone(), uri, settings.connect_timeout));
-    Ok(legacy::Client::builder(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE)
-        .http2_only(settings.http2_only)
-        .http2_keep_alive_interval(PING)
-        .build(BoxCloneSyncService::new(connect)))
+    Ok(BoxCloneSyncService::new(service_fn(move |uri| connect(secure.clone(), uri, patience))))
 }
 
 /// Trusts the system's roots, or those of `SSL_CERT_FILE`. Reading them is slow, so plain providers go without.
@@ -87,30 +107,4 @@ async fn dial(tcp: HttpConnector, proxies: Arc<Matcher>, uri: Uri) -> Result<Tok
     };
     let tunnel = proxy.basic_auth().cloned().into_iter().fold(Tunnel::new(proxy.uri().clone(), tcp), Tunnel::with_auth);
     Ok(tunnel.oneshot(uri).await?)
-}
-
-/// A request body as slices of the client's own bytes and our edits, which go out in one vectored write.
-pub struct Pieces(std::vec::IntoIter<Bytes>);
-
-impl From<Vec<Bytes>> for Pieces {
-    fn from(pieces: Vec<Bytes>) -> Self {
-        Self(pieces.into_iter())
-    }
-}
-
-impl Body for Pieces {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.0.next().map(|piece| Ok(Frame::data(piece))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.0.as_slice().is_empty()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.0.as_slice().iter().map(|piece| piece.len() as u64).sum())
-    }
 }

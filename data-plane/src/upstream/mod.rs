@@ -1,8 +1,10 @@
 //! The models that this edge can call, as of one snapshot.
 
+mod body;
 mod circuit;
 mod client;
 pub mod headers;
+mod plain;
 pub mod probe;
 mod provider;
 
@@ -18,7 +20,7 @@ use turnyard_wire::{Protocol, Target};
 
 use self::circuit::Circuit;
 pub use self::{
-    client::Pieces,
+    body::{Download, Pieces},
     provider::{Credential, Provider},
 };
 use crate::{
@@ -86,7 +88,7 @@ pub fn not_found<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Re
 
 /// What outlives a snapshot, so that applying a config drops no connection and forgets no outage.
 pub struct Upstreams {
-    clients: Mutex<HashMap<client::Settings, client::Client>>,
+    clients: Mutex<HashMap<client::Settings, Arc<client::Client>>>,
     circuits: Mutex<HashMap<CircuitKey, Weak<Circuit>>>,
     families: ModelFamilies,
 }
@@ -107,8 +109,9 @@ impl Upstreams {
     /// An unset variable disables the models that need it, and leaves the rest of the config working.
     pub fn resolve(&self, config: &Config) -> Models {
         self.circuits.lock().retain(|_, circuit| circuit.strong_count() > 0);
-        let client = |settings| {
-            Ok(match self.clients.lock().entry(settings) {
+        self.clients.lock().retain(|_, client| Arc::strong_count(client) > 1);
+        let client = |settings: client::Settings| {
+            Ok(match self.clients.lock().entry(settings.clone()) {
                 Entry::Occupied(known) => known.get().clone(),
                 Entry::Vacant(new) => new.insert(client::build(settings)?).clone(),
             })

@@ -19,9 +19,9 @@ pub async fn probe_provider(name: &str, settings: &config::Provider) -> Result<S
         let mut request = Request::new(Vec::new().into());
         (*request.uri_mut(), *request.headers_mut()) = (uri.clone(), headers::for_provider(None, protocol));
         provider.sign(request.headers_mut(), protocol, credential);
-        let answer = tokio::time::timeout(DEADLINE, provider.client.request(request)).await;
+        let answer = tokio::time::timeout(DEADLINE, provider.client.send(request)).await;
         let answer = answer.map_err(|_| format!("it did not answer within {DEADLINE:?}"))?;
-        let unreachable = |error| format!("{}; check base_url", anyhow::Error::new(error).root_cause());
+        let unreachable = |error| format!("{}; check base_url", anyhow::Error::from_boxed(error).root_cause());
         match answer.map_err(unreachable)?.status() {
             status if status.is_success() => {}
             status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {

@@ -1,6 +1,9 @@
 //! A provider with its address and secrets resolved from this edge's environment.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
@@ -19,7 +22,7 @@ const SHORTEST_SECRET: usize = 8;
 pub struct Provider {
     pub name: String,
     pub settings: config::Provider,
-    pub client: Client,
+    pub client: Arc<Client>,
     /// Never empty: a provider that needs no key has one blank credential.
     pub credentials: Vec<Credential>,
     /// Without a trailing slash or the query.
@@ -59,7 +62,7 @@ impl Provider {
     pub fn resolve(
         name: &str,
         settings: &config::Provider,
-        client: impl FnOnce(client::Settings) -> std::io::Result<Client>,
+        client: impl FnOnce(client::Settings) -> std::io::Result<Arc<Client>>,
     ) -> Result<Self, String> {
         let url = settings.base_url.resolve().map_err(|unset| unset.to_string())?;
         let mut url = parse_base_url(&url).map_err(|fault| format!("its base_url {fault}"))?;
@@ -72,7 +75,7 @@ impl Provider {
         let client = client(client::Settings {
             connect_timeout: settings.connect_timeout_seconds.0,
             http2_only: settings.http2,
-            tls: url.scheme() == "https",
+            plain: (url.scheme() != "https").then(|| url[url::Position::BeforeHost..url::Position::AfterPort].into()),
         });
         let client = client.map_err(|error| format!("TLS cannot be set up: {error}"))?;
         // An endpoint from the environment often ends in a slash of its own.
