@@ -8,7 +8,7 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 use turnyard_backplane::config::{EnvText, UnsetVariable};
 
 pub struct Launch<'a> {
@@ -30,7 +30,6 @@ pub enum LaunchError {
 
 pub struct Started {
     pub group: Group,
-    pub stdin: ChildStdin,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
 }
@@ -48,13 +47,13 @@ impl Launch<'_> {
         places.find(runs).unwrap_or_else(|| program.to_owned())
     }
 
-    pub fn start(&self) -> Result<Started, LaunchError> {
+    pub fn start(&self, stdin: Stdio) -> Result<Started, LaunchError> {
         let mut words = self.command.iter();
         let program = words.next().map(PathBuf::from).unwrap_or_default();
         let refused = |cause| LaunchError::Spawn { program: program.display().to_string(), cause };
         let mut command = Command::new(self.locate(&program));
         command.args(words).current_dir(self.folder).env_clear().process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
 
         let passed = self.pass_env.iter().map(String::as_str).chain(["PATH"]);
         command.envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))));
@@ -63,10 +62,10 @@ impl Launch<'_> {
         }
 
         let mut leader = command.spawn().map_err(refused)?;
-        let pipes = (leader.stdin.take(), leader.stdout.take(), leader.stderr.take());
+        let pipes = (leader.stdout.take(), leader.stderr.take());
         let group = Group { leader };
         match pipes {
-            (Some(stdin), Some(stdout), Some(stderr)) => Ok(Started { group, stdin, stdout, stderr }),
+            (Some(stdout), Some(stderr)) => Ok(Started { group, stdout, stderr }),
             _ => Err(refused(std::io::ErrorKind::BrokenPipe.into())),
         }
     }

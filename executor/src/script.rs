@@ -1,11 +1,19 @@
 //! Runs a script or a command: arguments as JSON on standard input, the result as JSON on standard output.
 
-use std::{ffi::OsString, os::unix::process::ExitStatusExt, pin::pin, process::ExitStatus, sync::Arc, time::Duration};
+use std::{
+    ffi::OsString,
+    io::{self, Seek, Write},
+    os::unix::process::ExitStatusExt,
+    pin::pin,
+    process::{ExitStatus, Stdio},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::future::try_join;
 use serde_json::{Map, Value, json};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt},
     process::Child,
     time::timeout,
 };
@@ -25,36 +33,47 @@ pub async fn run(tool: &ToolConfig, stage: &Arc<Stage>, arguments: &str, terms: 
     if let Err(cause) = stage.restore().await {
         return error(format!("cannot write the tool's files: {cause}"));
     }
+    let stdin = match input(arguments, stage).await {
+        Ok(stdin) => stdin,
+        Err(cause) => return error(format!("cannot write the tool's arguments: {cause}")),
+    };
     let command = match &tool.script {
         Some(script) => vec!["bash".into(), stage.path(script).into()],
         None => tool.command.iter().map(OsString::from).collect(),
     };
     let folder = stage.working_folder(tool.script.is_none() && !tool.files.is_empty());
-    match (Launch { command, folder: &folder, env: &tool.env, pass_env: &tool.pass_env }).start() {
-        Ok(started) => {
-            timeout(terms.timeout, converse(started, arguments, terms)).await.unwrap_or_else(|_| terms.timed_out())
-        }
+    match (Launch { command, folder: &folder, env: &tool.env, pass_env: &tool.pass_env }).start(stdin) {
+        Ok(started) => timeout(terms.timeout, outcome(started, terms)).await.unwrap_or_else(|_| terms.timed_out()),
         Err(cause) => error(cause),
     }
 }
 
-/// Dropping it, or returning before the program has ended, kills the whole process group.
-async fn converse(started: Started, arguments: &str, terms: Terms) -> ToolOutput {
-    let Started { mut group, mut stdin, stdout, stderr } = started;
-    let (mut out, mut err) = (Vec::new(), Vec::new());
-    let feed = async move {
-        // A tool need not read its arguments. The newline is for `read`, which fails without one.
-        let _ = stdin.write_all(format!("{arguments}\n").as_bytes()).await;
-        drop(stdin);
-        std::future::pending().await
+/// The whole input, written before the program starts, so that an executor's death cannot leave it with a part.
+async fn input(arguments: &str, stage: &Stage) -> io::Result<Stdio> {
+    // The newline is for `read`, which fails without one.
+    let line = format!("{arguments}\n");
+    let (reader, mut writer) = io::pipe()?;
+    rustix::io::ioctl_fionbio(&writer, true)?;
+    if writer.write_all(line.as_bytes()).is_ok() {
+        return Ok(reader.into());
+    }
+    // It is more than a pipe holds.
+    let folder = stage.path("");
+    let spill = move || {
+        let mut file = tempfile::tempfile_in(folder)?;
+        file.write_all(line.as_bytes())?;
+        file.rewind()?;
+        Ok(file.into())
     };
+    tokio::task::spawn_blocking(spill).await?
+}
+
+/// Dropping it, or returning before the program has ended, kills the whole process group.
+async fn outcome(Started { mut group, stdout, stderr }: Started, terms: Terms) -> ToolOutput {
+    let (mut out, mut err) = (Vec::new(), Vec::new());
     let limit = terms.output_bytes;
     let collected = try_join(collect(stdout, &mut out, limit), collect(stderr, &mut err, limit));
-    let ended = tokio::select! {
-        ended = end(&mut group.leader, collected) => ended,
-        never = feed => never,
-    };
-    match ended {
+    match end(&mut group.leader, collected).await {
         Ok(Ok(status)) => interpret(status, String::from_utf8_lossy(&out).trim(), String::from_utf8_lossy(&err).trim()),
         Ok(Err(cause)) => terms.cut_off(&format!("the tool's process was lost: {cause}")),
         Err(Flood) => terms.flooded(),
@@ -65,7 +84,7 @@ async fn converse(started: Started, arguments: &str, terms: Terms) -> ToolOutput
 async fn end<T>(
     program: &mut Child,
     collected: impl Future<Output = Result<T, Flood>>,
-) -> Result<std::io::Result<ExitStatus>, Flood> {
+) -> Result<io::Result<ExitStatus>, Flood> {
     let mut collected = pin!(collected);
     tokio::select! {
         collected = &mut collected => drop(collected?),

@@ -1,6 +1,6 @@
 //! The stdio transport: a server that runs as our child.
 
-use std::{ffi::OsString, time::Duration};
+use std::{ffi::OsString, process::Stdio, time::Duration};
 
 use rmcp::{RoleClient, transport::async_rw::AsyncRwTransport};
 use rustix::process::Signal;
@@ -40,7 +40,8 @@ pub fn start(
         env: &program.env,
         pass_env: &program.pass_env,
     };
-    let Started { group, stdin, stdout, stderr } = launch.start().map_err(|cause| cause.to_string())?;
+    let Started { mut group, stdout, stderr } = launch.start(Stdio::piped()).map_err(|cause| cause.to_string())?;
+    let stdin = group.leader.stdin.take().ok_or("its standard input is closed")?;
     let (say, said) = watch::channel(String::new());
     let _reader = AbortOnDropHandle::new(tokio::spawn(read_stderr(stderr, say)));
     let transport = AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(spec.message_bytes);

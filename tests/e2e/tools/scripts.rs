@@ -1,7 +1,8 @@
+use reqwest::Method;
 use serde_json::json;
 
 use super::{execute, leave, result, starts, until_ended, with_notes};
-use crate::harness::Setup;
+use crate::harness::{Setup, eventually};
 
 fn scripts(settings: &str, scripts: &[(&str, &str)]) -> Setup {
     let tables = scripts.iter().map(|(name, _)| format!("[tools.{name}]\nscript = \"{name}.sh\"\n{settings}\n"));
@@ -41,6 +42,19 @@ async fn a_timeout_kills_the_process_group_and_leaves_a_write_unknown() {
     let timed_out = result(&turnyard.edge, "hangs", json!({})).await;
     assert_eq!(timed_out, json!({"error": "execution timeout", "outcome": "unknown"}));
     until_ended(&turnyard.read("child")).await;
+}
+
+#[tokio::test]
+async fn a_script_that_outlives_its_executor_has_all_of_its_arguments() {
+    // One fits a pipe, and one does not.
+    for length in [10, 500_000] {
+        let turnyard = scripts("", &[("orphan", "kill -9 $PPID; cat > draft; mv draft input")]).serve().await;
+        let arguments = json!({"text": "x".repeat(length)});
+        let call = json!({"name": "orphan", "arguments": arguments});
+        turnyard.edge.request(Method::POST, "/v1/execute_tool").json(&call).send().await.unwrap_err();
+        eventually("the script has ended", async || turnyard.path("input").exists()).await;
+        assert!(turnyard.read("input") == format!("{arguments}\n"), "{length} bytes");
+    }
 }
 
 #[tokio::test]
