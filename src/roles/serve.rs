@@ -45,7 +45,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let mut process = Process::start("turnyard", args.process)?;
-    let watch = Watch::read(args.config)?;
+    let mut watch = Watch::read(args.config)?;
     let agents = bind(&args.edge.listen, "--listen").await?;
     let address = agents.local_addr()?;
     let edge_url = format!("{}://{}", args.edge.scheme(), reachable(address));
@@ -87,7 +87,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     // Only a connected role gets its chance to refuse a config. The edge starts after, so that it never serves the
     // version from before a restart.
     plane.wait_for_replicas(2).await;
-    watch.apply(&plane).await?;
+    watch.apply_at_start(&plane).await?;
     // A file that has not changed is no new version, so nothing has waited for them yet.
     let prepared = async { tokio::join!(classifier.prepared(), executor.prepared()) };
     tokio::time::timeout(PREPARE_WAIT, prepared).await.context("the config could not be prepared; the log says why")?;

@@ -21,13 +21,15 @@ pub struct Watch {
     /// `None` while the starter config is served and ./turnyard.toml has not appeared.
     file: Option<PathBuf>,
     pub source: Source,
+    /// The file could not be applied at the start, and is to be tried again.
+    waiting: bool,
 }
 
 impl Watch {
     pub fn read(file: Option<PathBuf>) -> anyhow::Result<Self> {
         let file = file.or_else(|| Path::new(DEFAULT_FILE).exists().then(|| DEFAULT_FILE.into()));
         let source = file.as_deref().map_or_else(|| Source::built_in(STARTER), Source::read)?;
-        Ok(Self { file, source })
+        Ok(Self { file, source, waiting: false })
     }
 
     pub fn name(&self) -> String {
@@ -39,7 +41,14 @@ impl Watch {
         Ok(self.source.check()?.config.is_open())
     }
 
-    pub async fn apply(&self, plane: &ControlPlane) -> Result<(), Error> {
+    /// A canary must not stop the start, since it can only be ended on a running control plane.
+    pub async fn apply_at_start(&mut self, plane: &ControlPlane) -> Result<(), Error> {
+        let outcome = self.apply(plane).await;
+        self.waiting = matches!(outcome, Err(Error::Conflict(_)));
+        if self.waiting { Ok(()) } else { outcome }
+    }
+
+    async fn apply(&self, plane: &ControlPlane) -> Result<(), Error> {
         let change = plane.serve_file(&self.source).await?;
         change.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         tracing::info!(version = change.version, outcome = change.outcome, "read the config");
@@ -47,8 +56,8 @@ impl Watch {
     }
 
     pub async fn follow(mut self, plane: Arc<ControlPlane>) {
-        let (mut rest, mut handled) = (POLL, Ok(self.source.digest()));
-        let mut last_seen = handled.clone();
+        let (mut rest, mut last_seen, mut logged) = (POLL, Ok(self.source.digest()), None);
+        let mut handled = (!self.waiting).then(|| last_seen.clone());
         loop {
             tokio::time::sleep(rest).await;
             let (file, started) = (self.file.clone(), Instant::now());
@@ -57,8 +66,8 @@ impl Watch {
             let seen = read.as_ref().map(|read| read.source.digest()).map_err(|fault| format!("{fault:#}"));
             // A file that is half written may still parse, with its policies cut off. So it must read the same twice.
             if std::mem::replace(&mut last_seen, seen.clone()) != seen {
-                rest = POLL;
-            } else if seen != handled {
+                (rest, logged) = (POLL, None);
+            } else if handled.as_ref() != Some(&seen) {
                 let outcome = match read {
                     Ok(read) => {
                         self = read;
@@ -66,11 +75,13 @@ impl Watch {
                     }
                     Err(fault) => Err(fault),
                 };
-                if let Err(fault) = &outcome {
-                    tracing::error!("the running config stays, because {fault:#}");
+                let cause = outcome.as_ref().err().map(|fault| format!("{fault:#}"));
+                if let Some(cause) = cause.filter(|cause| logged.as_ref() != Some(cause)) {
+                    tracing::error!("the running config stays, because {cause}");
+                    logged = Some(cause);
                 }
                 if !outcome.is_err_and(|fault| fault.downcast_ref().is_some_and(Error::is_transient)) {
-                    handled = seen;
+                    handled = Some(seen);
                 }
             }
         }

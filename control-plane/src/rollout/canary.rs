@@ -3,7 +3,7 @@
 use turnyard_backplane::now_ms;
 use turnyard_proto::{Canary, Change, ClusterState, PromoteRequest, Replica, Setback, Version, VersionCounts};
 
-use super::two_step::busy;
+use super::{Intent, two_step::busy};
 use crate::{
     ControlPlane, Error,
     source::diff,
@@ -89,9 +89,13 @@ pub(super) fn share(percent: u32) -> Result<Option<u32>, Error> {
     }
 }
 
-pub(super) fn in_the_way(canary: &Version) -> Error {
-    let advice = "end it first with `turnyard promote` or `turnyard rollback`";
-    Error::Refused(format!("version {} is running as a canary; {advice}", canary.version))
+pub(super) fn in_the_way(canary: &Version, intent: &Intent) -> Error {
+    let (running, end) =
+        (format!("version {} is running as a canary", canary.version), "`turnyard promote` or `turnyard rollback`");
+    match intent {
+        Intent::Serve(_) => Error::Conflict(format!("{running}; the file waits until {end} ends it")),
+        _ => Error::Refused(format!("{running}; end it first with {end}")),
+    }
 }
 
 /// What the edges have served from one version.

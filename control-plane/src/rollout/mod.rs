@@ -39,6 +39,8 @@ impl ControlPlane {
     }
 
     /// Applies the file that `serve` watches, unless it is the last one that was applied this way.
+    ///
+    /// A canary of another config is a [`Error::Conflict`]: the same call succeeds once it has ended.
     pub async fn serve_file(&self, source: &Source) -> Result<Change, Error> {
         let state = self.state.load().await?;
         if state.served_file == source.digest() {
@@ -101,9 +103,11 @@ impl ControlPlane {
             if let Some(canary) = canary_version(&state) {
                 let running = self.state.snapshot(Some(canary)).await?;
                 if same_content(&running, &proposal.checked.snapshot) {
-                    return self.widen_canary(canary.version, percent).await;
+                    let change = self.widen_canary(canary.version, percent).await?;
+                    self.note_served_file(&proposal).await?;
+                    return Ok(change);
                 } else if !matches!(*intent, Intent::Restore(_)) {
-                    return Err(canary::in_the_way(canary));
+                    return Err(canary::in_the_way(canary, &intent));
                 }
             } else if change.version != 0 {
                 self.note_served_file(&proposal).await?;

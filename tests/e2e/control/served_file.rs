@@ -31,3 +31,29 @@ async fn an_emptied_file_does_not_open_a_closed_edge() {
     assert!(turnyard.cli(&["apply"]).await.stderr.contains("no longer ask for a key"));
     assert_eq!(turnyard.edge.get("/v1/models").await.status, 200);
 }
+
+#[tokio::test]
+async fn a_file_that_is_saved_during_a_canary_waits_for_its_end() {
+    let mut turnyard = Setup::new(greeter("one")).file("canary.toml", greeter("canary")).serve().await;
+    for (word, restarts) in [("two", false), ("three", true)] {
+        turnyard.cli(&["apply", "canary.toml", "--canary", "10"]).await.ok();
+        let before = turnyard.process.log().len();
+        turnyard.write("turnyard.toml", greeter(word));
+        eventually("the wait is logged", async || turnyard.process.log()[before..].contains("the file waits")).await;
+        if restarts {
+            turnyard.restart().await;
+        }
+        turnyard.cli(&["rollback"]).await.ok();
+        eventually("the file is live", async || greeting(&turnyard.edge).await == word).await;
+    }
+}
+
+#[tokio::test]
+async fn saving_the_canary_promotes_it_and_saving_the_earlier_file_goes_back() {
+    let turnyard = Setup::new(greeter("one")).file("two.toml", greeter("two")).serve().await;
+    turnyard.cli(&["apply", "two.toml", "--canary", "10"]).await.ok();
+    for (word, headline) in [("two", "Version 2 is live"), ("one", "Version 3 is live")] {
+        turnyard.write("turnyard.toml", greeter(word));
+        eventually(headline, async || turnyard.cli(&["status"]).await.ok().starts_with(headline)).await;
+    }
+}
