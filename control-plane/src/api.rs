@@ -7,6 +7,9 @@ use turnyard_proto::{control_server::Control, *};
 
 use crate::ControlPlane;
 
+/// The metadata key that makes `Status` answer from memory, which may be out of date but needs no store.
+pub const LAST_KNOWN: &str = "x-turnyard-last-known";
+
 pub(crate) struct Api(pub Arc<ControlPlane>);
 
 /// Serves each call with the [`ControlPlane`] method of the same name.
@@ -17,6 +20,13 @@ macro_rules! forward {
             $(async fn $method(&self, request: Request<$request>) -> Result<Response<$response>, Status> {
                 Ok(Response::new(self.0.$method(request.into_inner()).await?))
             })*
+
+            async fn status(&self, request: Request<StatusRequest>) -> Result<Response<StatusResponse>, Status> {
+                if request.metadata().contains_key(LAST_KNOWN) {
+                    return Ok(Response::new(self.0.last_known_status().await?));
+                }
+                Ok(Response::new(self.0.status(request.into_inner()).await?))
+            }
         }
     };
 }
@@ -28,7 +38,6 @@ forward! {
     put_bundle(PutBundleRequest) -> Change;
     promote(PromoteRequest) -> Change;
     rollback(RollbackRequest) -> Change;
-    status(StatusRequest) -> StatusResponse;
     history(HistoryRequest) -> HistoryResponse;
     get_config(GetConfigRequest) -> GetConfigResponse;
     explain(ExplainRequest) -> ExplainResponse;

@@ -36,6 +36,7 @@ use turnyard_backplane::{
 use turnyard_proto::{cluster_server::ClusterServer, control_server::ControlServer};
 
 pub use self::{
+    api::LAST_KNOWN,
     error::Error,
     source::{Checked, Source},
 };

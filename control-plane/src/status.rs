@@ -3,7 +3,7 @@
 use turnyard_backplane::config::Config;
 use turnyard_proto::{
     CanaryStatus, ClusterState, GetConfigRequest, GetConfigResponse, HistoryEntry, HistoryRequest, HistoryResponse,
-    McpServerState, McpServerStatus, Snapshot, StatusRequest, StatusResponse, Version,
+    McpServerState, McpServerStatus, Replica, Snapshot, StatusRequest, StatusResponse, Version,
 };
 
 use crate::{
@@ -15,7 +15,16 @@ use crate::{
 
 impl ControlPlane {
     pub async fn status(&self, _: StatusRequest) -> Result<StatusResponse, Error> {
-        let (state, mut replicas) = (self.state.load().await?, self.replicas.all().await?);
+        self.describe(&*self.state.load().await?, self.replicas.all().await?).await
+    }
+
+    /// The status without the store: the last state that was read, and the replicas that are connected here.
+    pub(crate) async fn last_known_status(&self) -> Result<StatusResponse, Error> {
+        let unread = || Error::Unavailable("this control plane has not reached the store since it started".into());
+        self.describe(&*self.state.known().ok_or_else(unread)?, self.replicas.connected_here()).await
+    }
+
+    async fn describe(&self, state: &ClusterState, mut replicas: Vec<Replica>) -> Result<StatusResponse, Error> {
         let live = self.state.snapshot(state.live.as_ref()).await?;
         let secrets = Secrets::of(&live.config);
         for replica in &mut replicas {
@@ -23,16 +32,16 @@ impl ControlPlane {
             let circuits = replica.edge.iter_mut().flat_map(|edge| &mut edge.circuits);
             circuits.for_each(|circuit| circuit.last_error = secrets.scrub(&circuit.last_error));
         }
-        let canary = state.canary.as_ref().zip(canary_version(&state)).map(|(canary, version)| CanaryStatus {
+        let canary = state.canary.as_ref().zip(canary_version(state)).map(|(canary, version)| CanaryStatus {
             percent: canary.percent,
             counts: Some(counts(&replicas, version.version)),
         });
         Ok(StatusResponse {
-            version: live_number(&state),
+            version: live_number(state),
             canary,
             pending_version: state.pending.as_ref().map_or(0, |pending| pending.version),
             setback: state.setback.clone(),
-            mcp_servers: self.mcp_servers(&state, &parse(&live)?, &secrets).await?,
+            mcp_servers: self.mcp_servers(state, &parse(&live)?, &secrets).await?,
             replicas,
         })
     }

@@ -1,7 +1,10 @@
 //! `status` and `history`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
+use anyhow::bail;
+use tonic::{Request, metadata::MetadataValue};
+use turnyard_control_plane::LAST_KNOWN;
 use turnyard_proto::{
     GetConfigRequest, HistoryEntry, HistoryRequest, McpServerStatus, Replica, StatusRequest, StatusResponse,
 };
@@ -13,6 +16,7 @@ use super::{
 };
 
 const NOTHING_APPLIED: &str = "No config has been applied yet; run `turnyard apply FILE`.";
+const LAST_KNOWN_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  turnyard status --json | jq '.replicas[] | {id, version}'")]
@@ -34,12 +38,25 @@ pub struct History {
 }
 
 pub async fn status(Status { connection }: Status) -> anyhow::Result<()> {
-    let status = connection.answer(connection.client()?.status(StatusRequest {})).await?;
-    connection.show(&status, |status| {
-        let parts =
-            [headline(status), replicas(&status.replicas), servers(&status.mcp_servers), circuits(&status.replicas)];
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
-    })
+    let mut client = connection.client()?;
+    let fault = match connection.answer(client.status(StatusRequest {})).await {
+        Ok(status) => return connection.show(&status, describe),
+        Err(fault) => fault,
+    };
+    let mut request = Request::new(StatusRequest {});
+    request.metadata_mut().insert(LAST_KNOWN, MetadataValue::from_static("true"));
+    let Ok(status) = connection.answer_within(LAST_KNOWN_WAIT, client.status(request)).await else { return Err(fault) };
+    connection.show(&status, describe)?;
+    // It still fails, since scripts take success to mean that the cluster can be changed.
+    bail!(
+        "{fault:#}\nShown above is what this control plane last knew, with only the replicas that are connected to it."
+    )
+}
+
+fn describe(status: &StatusResponse) -> String {
+    let parts =
+        [headline(status), replicas(&status.replicas), servers(&status.mcp_servers), circuits(&status.replicas)];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
 fn headline(status: &StatusResponse) -> String {

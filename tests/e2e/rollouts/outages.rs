@@ -47,13 +47,18 @@ async fn roles_start_from_the_store_and_then_from_their_own_disk() {
 }
 
 #[tokio::test]
-async fn a_control_plane_serves_new_replicas_while_its_store_is_down() {
+async fn a_control_plane_serves_new_replicas_and_its_status_while_its_store_is_down() {
     let mut cluster = Setup::new(greeter("one")).cluster().await;
     cluster.redis.process.kill();
     let newcomer = cluster.add("edge", &[]).await;
     let edge = Edge::at(&newcomer.address);
     eventually("the tool answers", async || edge.say("greet me").await.lane() == "reflex").await;
     assert!(cluster.apply(greeter("two")).await.failed().contains("the store is unavailable"));
+
+    let shown = cluster.cli(&["status"]).await;
+    assert!(shown.stdout.starts_with("Version 1 is live."), "{shown:?}");
+    assert_eq!(shown.stdout.lines().filter(|line| line.starts_with("edge ")).count(), 3, "{shown:?}");
+    assert!(shown.failed().contains("the store is unavailable: Redis"));
 }
 
 #[tokio::test]
