@@ -41,7 +41,7 @@ enum Command {
     Operator(operator::Command),
     /// Print a turnyard.toml made from another router's files
     #[command(subcommand, after_help = "Example:\n  turnyard import mcp mcp.toml > turnyard.toml")]
-    Import(Import),
+    Import(commands::import::Command),
     /// Register Turnyard in a client's settings
     #[command(after_help = "Examples:\n  turnyard connect openclaw\n  turnyard connect openclaw --undo")]
     Connect(commands::connect::Args),
@@ -64,16 +64,6 @@ enum Command {
         after_help = "Examples:\n  source <(turnyard completions bash)\n  turnyard completions zsh > ~/.zfunc/_turnyard"
     )]
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Subcommand)]
-enum Import {
-    /// From Function Router's config.json, with its functions and scripts
-    FunctionRouter(commands::import_function_router::Args),
-    /// From MCP Dynamic Router's mcp.toml, or a JSON file with `mcpServers`
-    Mcp(commands::import_mcp::Args),
-    /// From OpenClaw.NET's settings for Dynamic Turn Routing
-    TurnRouting(commands::import_turn_routing::Args),
 }
 
 #[derive(Subcommand)]
@@ -122,13 +112,11 @@ async fn run(command: Command) -> anyhow::Result<()> {
         }
         Command::Init(args) => commands::init::run(&args),
         Command::Operator(command) => operator::run(command).await,
-        Command::Import(Import::FunctionRouter(args)) => commands::import_function_router::run(args).await,
-        Command::Import(Import::Mcp(args)) => commands::import_mcp::run(args).await,
-        Command::Import(Import::TurnRouting(args)) => commands::import_turn_routing::run(args).await,
-        Command::Connect(args) => commands::connect::run(args).await,
-        Command::Bundle(args) => commands::bundle::run(args).await,
+        Command::Import(command) => commands::import::run(command),
+        Command::Connect(args) => commands::connect::run(args),
+        Command::Bundle(args) => commands::bundle::run(args),
         Command::Eval(Eval::Tools(args)) => commands::eval_tools::run(args).await,
-        Command::Eval(Eval::Tiers(args)) => commands::eval_tiers::run(args).await,
-        Command::Audit(args) => commands::audit::run(args).await,
+        Command::Eval(Eval::Tiers(args)) => commands::eval_tiers::run(args),
+        Command::Audit(args) => commands::audit::run(args),
     }
 }

@@ -19,7 +19,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     let tools = read_tools(&args.tools)?;
     let audits: Vec<_> = tools.iter().map(|t| Audit::of(&t.id, &t.domain, &t.description, &t.input_schema)).collect();
     let mut out = std::io::stdout().lock();

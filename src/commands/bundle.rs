@@ -54,7 +54,7 @@ struct Train {
     json: bool,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     match args.command {
         Command::Inspect { dir, json } => inspect(dir.as_deref(), json),
         Command::Train(args) => train(&args),

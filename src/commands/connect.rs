@@ -44,7 +44,7 @@ enum Client {
     Openclaw,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { client: Client::Openclaw, config, url, key, undo: undoing } = args;
     let folder =
         env::var_os("OPENCLAW_STATE_DIR").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".openclaw")));

@@ -70,7 +70,7 @@ struct Report {
     micros_per_decision: Option<f64>,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub fn run(args: Args) -> anyhow::Result<()> {
     let cases = bundle::read_cases(&args.cases)?;
     let config = args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
     let (routed, micros) = match args.folds {

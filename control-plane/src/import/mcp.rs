@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Map, Value};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
-use turnyard_backplane::{config::Config, text};
+use turnyard_backplane::text;
 
 use super::{Imported, parse_json5};
 
@@ -154,13 +154,7 @@ impl Import {
         if !self.elicitation.is_empty() {
             document["elicitation"] = self.elicitation.into();
         }
-        let toml = document.to_string();
-        for problem in Config::parse(&toml)?.problems() {
-            let message = format!("{}: {}", problem.path.join("."), problem.message);
-            ensure!(problem.warning, message);
-            self.warnings.push(message);
-        }
-        Ok(Imported { toml, warnings: self.warnings })
+        Imported::checked(document.to_string(), self.warnings)
     }
 }
 

@@ -5,10 +5,25 @@ mod lenient_json;
 pub mod mcp;
 pub mod turn_routing;
 
+use anyhow::ensure;
+use turnyard_backplane::config::Config;
+
 pub use self::lenient_json::parse_json5;
 
 /// A turnyard.toml, and what could not be carried into it.
 pub struct Imported {
     pub toml: String,
     pub warnings: Vec<String>,
+}
+
+impl Imported {
+    /// Fails on the config's first error, and adds its warnings to the others.
+    fn checked(toml: String, mut warnings: Vec<String>) -> anyhow::Result<Self> {
+        for problem in Config::parse(&toml)?.problems() {
+            let message = format!("{}: {}", problem.path.join("."), problem.message);
+            ensure!(problem.warning, message);
+            warnings.push(message);
+        }
+        Ok(Self { toml, warnings })
+    }
 }

@@ -8,10 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 use toml_edit::{Array, DocumentMut, Item, Table, value};
-use turnyard_backplane::{
-    config::{Config, EnvText},
-    text,
-};
+use turnyard_backplane::{config::EnvText, text};
 
 use self::{functions::Scripts, settings::Settings};
 use super::Imported;
@@ -65,12 +62,7 @@ impl Import<'_> {
         self.warnings.extend(unknown.map(|key| format!("`{key}` is not carried over")));
 
         let toml = format!("# Imported from Function Router. Start it with:\n#   {command}\n\n{}", self.document);
-        for problem in Config::parse(&toml)?.problems() {
-            let message = format!("{}: {}", problem.path.join("."), problem.message);
-            ensure!(problem.warning, message);
-            self.warnings.push(message);
-        }
-        Ok(Imported { toml, warnings: self.warnings })
+        Imported::checked(toml, self.warnings)
     }
 
     fn section(&mut self, name: &str) -> &mut Item {

@@ -1,0 +1,44 @@
+//! `turnyard import`: prints a turnyard.toml made from another router's files.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use turnyard_backplane::text;
+use turnyard_control_plane::import::{function_router, mcp, parse_json5, turn_routing};
+
+use crate::operator::output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// From Function Router's config.json, with its functions and scripts
+    FunctionRouter {
+        /// Function Router's config.json, or the folder that holds it.
+        path: PathBuf,
+        /// A folder that the builtins find, ls, cat and grep may read. Without any, they are off.
+        #[arg(long = "root", value_name = "DIR")]
+        roots: Vec<PathBuf>,
+    },
+    /// From MCP Dynamic Router's mcp.toml, or a JSON file with `mcpServers`
+    Mcp {
+        /// MCP Dynamic Router's mcp.toml, or a JSON file with `mcpServers`.
+        path: PathBuf,
+    },
+    /// From OpenClaw.NET's settings for Dynamic Turn Routing
+    TurnRouting {
+        /// OpenClaw.NET's settings, such as openclaw.settings.json or appsettings.json
+        path: PathBuf,
+    },
+}
+
+pub fn run(command: Command) -> anyhow::Result<()> {
+    let imported = match command {
+        Command::FunctionRouter { path, roots } => function_router::import(&path, &roots)?,
+        Command::Mcp { path } => mcp::import(&path)?,
+        // .NET allows comments and trailing commas.
+        Command::TurnRouting { path } => parse_json5(&text::read(&path)?)
+            .and_then(|settings| turn_routing::import(&settings))
+            .with_context(|| path.display().to_string())?,
+    };
+    output::warn(&imported.warnings);
+    Ok(output::print(&imported.toml)?)
+}
