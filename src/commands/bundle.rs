@@ -1,6 +1,9 @@
 //! `turnyard bundle`: looks into tier bundles and trains new ones.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -101,23 +104,21 @@ pub(super) fn add_all(trainer: &mut Trainer, cases: &[Case]) -> anyhow::Result<(
 fn inspect(dir: Option<&Path>, json: bool) -> anyhow::Result<()> {
     let summary = load(dir)?.summary();
     if json {
-        output::print(&serde_json::to_string_pretty(&summary)?)?;
-        return Ok(());
+        return Ok(output::print(&serde_json::to_string_pretty(&summary)?)?);
     }
-    output::print(&format!("name        {}", if summary.name.is_empty() { "(none)" } else { &summary.name }))?;
-    output::print(&format!("format      {}", summary.format))?;
+    let mut out = std::io::stdout().lock();
+    writeln!(out, "name        {}", if summary.name.is_empty() { "(none)" } else { &summary.name })?;
+    writeln!(out, "format      {}", summary.format)?;
     if let Some(rows) = summary.trained_on {
-        output::print(&format!("trained on  {} rows with a tier, {} with scores", rows.tier_rows, rows.score_rows))?;
+        writeln!(out, "trained on  {} rows with a tier, {} with scores", rows.tier_rows, rows.score_rows)?;
     }
     match summary.encoder {
-        Some(encoder) => {
-            output::print(&format!("encoder     {} dimensions, {} pooling", encoder.dimensions, encoder.pooling))?
-        }
-        None => output::print("encoder     none")?,
+        Some(encoder) => writeln!(out, "encoder     {} dimensions, {} pooling", encoder.dimensions, encoder.pooling)?,
+        None => writeln!(out, "encoder     none")?,
     }
     match summary.verified.as_slice() {
-        [] => output::print("checksums   none given")?,
-        files => output::print(&format!("checksums   ok: {}", files.join(", ")))?,
+        [] => writeln!(out, "checksums   none given")?,
+        files => writeln!(out, "checksums   ok: {}", files.join(", "))?,
     }
     Ok(())
 }

@@ -81,12 +81,11 @@ fn connect(path: &Path, backup: &Path, url: &reqwest::Url, key: &str) -> anyhow:
         write(backup, &if path.exists() { fs::read(path)? } else { Vec::new() })?;
     }
     write(path, format!("{settings:#}\n").as_bytes())?;
-    output::print(&format!("OpenClaw's primary model is now {MODEL}, at {edge}. Restart its gateway to use it."))?;
-    output::print(&format!(
-        "The old settings, with any comments, are in {}. --undo puts them back.",
+    Ok(output::print(&format!(
+        "OpenClaw's primary model is now {MODEL}, at {edge}. Restart its gateway to use it.\n\
+         The old settings, with any comments, are in {}. --undo puts them back.",
         backup.display()
-    ))?;
-    Ok(())
+    ))?)
 }
 
 fn undo(path: &Path, backup: &Path) -> anyhow::Result<()> {

@@ -1,5 +1,6 @@
 //! `turnyard eval tiers`: routes each case as the first turn of a conversation, and measures the result.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -12,7 +13,6 @@ use turnyard_data_plane::decide::{Facts, Situation, State, judge};
 use turnyard_proto::{Caller, TierSignals, Tokens};
 
 use super::bundle;
-
 use crate::operator::output;
 
 /// What a turn costs at each tier where no config gives prices.
@@ -85,12 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if report.scores.is_none() && cases.iter().any(|case| case.scores.is_some()) {
         eprintln!("warning: APGR is undefined, since the strong model does not beat the weak one on these cases");
     }
-    if args.json {
-        output::print(&serde_json::to_string_pretty(&report)?)?;
-    } else {
-        report.print()?;
-    }
-    Ok(())
+    Ok(output::print(&if args.json { serde_json::to_string_pretty(&report)? } else { report.to_string() })?)
 }
 
 fn read_config(path: &Path) -> anyhow::Result<Config> {
@@ -173,32 +168,30 @@ impl Report {
             micros_per_decision,
         }
     }
+}
 
-    fn print(&self) -> std::io::Result<()> {
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let percent = |share: f64| format!("{:.1}%", share * 100.0);
         let [t0, t1, t2, t3] = self.routed;
-        output::print(&format!("cases          {} (routed: T0 {t0}, T1 {t1}, T2 {t2}, T3 {t3})", self.cases))?;
+        writeln!(f, "cases          {} (routed: T0 {t0}, T1 {t1}, T2 {t2}, T3 {t3})", self.cases)?;
         let basis = if self.prices_assumed { "assumed prices of 1, 3, 10 and 30" } else { "the config's prices" };
-        output::print(&format!("cost           {} of always T3, at {basis}", percent(self.cost)))?;
+        writeln!(f, "cost           {} of always T3, at {basis}", percent(self.cost))?;
         if let Some(micros) = self.micros_per_decision {
-            output::print(&format!("time           {micros:.0} µs a decision"))?;
+            writeln!(f, "time           {micros:.0} µs a decision")?;
         }
         if let Some(ScoreReport { apgr, cpt50, cpt80, .. }) = self.scores {
-            output::print(&format!("APGR           {apgr:.3} (random routing gives 0.5)"))?;
-            output::print(&format!(
-                "strong calls   {} for half of the gap, {} for 80%",
-                percent(cpt50),
-                percent(cpt80)
-            ))?;
+            writeln!(f, "APGR           {apgr:.3} (random routing gives 0.5)")?;
+            writeln!(f, "strong calls   {} for half of the gap, {} for 80%", percent(cpt50), percent(cpt80))?;
         }
         let Some((tiers, before_rules)) = self.tiers.as_ref().zip(self.macro_f1_before_rules) else { return Ok(()) };
-        output::print(&format!("macro-F1       {:.3} ({before_rules:.3} before the rules)", tiers.macro_f1))?;
-        output::print(&format!("under-routing  {} of T2 and T3 went to T0 or T1", percent(tiers.under_routing)))?;
-        output::print(&format!("over-routing   {} of T0 and T1 went to T2 or T3", percent(tiers.over_routing)))?;
-        output::print("\nconfusion matrix\nlabel   to T0  to T1  to T2  to T3  precision  recall     F1")?;
+        writeln!(f, "macro-F1       {:.3} ({before_rules:.3} before the rules)", tiers.macro_f1)?;
+        writeln!(f, "under-routing  {} of T2 and T3 went to T0 or T1", percent(tiers.under_routing))?;
+        writeln!(f, "over-routing   {} of T0 and T1 went to T2 or T3", percent(tiers.over_routing))?;
+        writeln!(f, "\nconfusion matrix\nlabel   to T0  to T1  to T2  to T3  precision  recall     F1")?;
         for (quality, [t0, t1, t2, t3]) in tiers.per_tier.iter().zip(tiers.confusion) {
             let (label, precision, recall, f1) = (quality.tier.name(), quality.precision, quality.recall, quality.f1);
-            output::print(&format!("{label:<6}{t0:>7}{t1:>7}{t2:>7}{t3:>7}{precision:>11.3}{recall:>8.3}{f1:>7.3}"))?;
+            writeln!(f, "{label:<6}{t0:>7}{t1:>7}{t2:>7}{t3:>7}{precision:>11.3}{recall:>8.3}{f1:>7.3}")?;
         }
         Ok(())
     }

@@ -12,8 +12,6 @@ mod savings;
 mod status;
 mod time;
 
-use std::io;
-
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Check a config and the files that it names, with no cluster needed
@@ -48,7 +46,7 @@ pub enum Command {
 }
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
-    let outcome = match command {
+    match command {
         Command::Check(args) => rollout::check(args),
         Command::Apply(args) => rollout::apply(args).await,
         Command::Promote(args) => rollout::promote(args).await,
@@ -61,12 +59,5 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Savings(args) => savings::run(args).await,
         Command::ExportTurns(args) => export_turns::run(args).await,
         Command::Events(args) => events::run(args).await,
-    };
-    match outcome {
-        // A reader such as `head` has seen enough.
-        Err(error) if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe) => {
-            Ok(())
-        }
-        outcome => outcome,
     }
 }
