@@ -15,7 +15,7 @@ pub struct Args {
     #[arg(long, env = "TURNYARD_MINIMUM", default_value_t = 90)]
     minimum: u32,
     /// Print JSON
-    #[arg(long, env = "TURNYARD_JSON")]
+    #[arg(long, env = "TURNYARD_JSON", value_parser = clap::builder::FalseyValueParser::new())]
     json: bool,
 }
 

@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, env = "TURNYARD_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Print JSON
-    #[arg(long, env = "TURNYARD_JSON")]
+    #[arg(long, env = "TURNYARD_JSON", value_parser = clap::builder::FalseyValueParser::new())]
     json: bool,
 }
 

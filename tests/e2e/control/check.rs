@@ -63,3 +63,14 @@ async fn json_gives_the_verdict_either_way() {
     let verdict: serde_json::Value = serde_json::from_str(&output.stdout).unwrap();
     assert_eq!((output.code, verdict["errors"].as_array().unwrap().len()), (Some(1), 2));
 }
+
+#[tokio::test]
+async fn commands_agree_on_the_variable_that_asks_for_json() {
+    let setup = Setup::new("").file("tools.json", r#"[{"name": "lamp", "description": "Switch the lamp."}]"#);
+    let setup = setup.file("cases.jsonl", r#"{"utterance": "lamp on"}"#).env("TURNYARD_JSON", "1");
+    for command in
+        ["check", "audit --tools tools.json --minimum 0", "eval tools --tools tools.json --cases cases.jsonl"]
+    {
+        setup.cli(&command.split(' ').collect::<Vec<_>>()).await.json();
+    }
+}
