@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use futures_util::future::join_all;
+use serde_json::json;
 use tonic::Code;
 use turnyard_backplane::{
     grpc::{Channel, connect},
@@ -14,7 +15,7 @@ use turnyard_proto::{
 };
 
 use super::{SCRIPTED_GREETER, greet_script, greeter, greeting};
-use crate::harness::{Output, Serve, Setup, project_path, python};
+use crate::harness::{Output, Provider, Reply, Serve, Setup, project_path, python};
 
 fn channel(turnyard: &Serve, token: &str) -> Channel {
     connect(&turnyard.control_url, token, &GrpcTls::default()).unwrap()
@@ -70,6 +71,26 @@ async fn tools_that_are_put_at_once_all_arrive() {
     assert!(control.delete_tool(delete(9)).await.unwrap().into_inner().diff.contains("removed: greet.sh"));
     assert_eq!(control.delete_tool(delete(10)).await.unwrap_err().code(), Code::NotFound);
     assert_ne!(turnyard.edge.say("greet me").await.status, 200);
+}
+
+#[tokio::test]
+async fn a_pushed_bundle_picks_the_tiers_until_it_is_replaced() {
+    let provider = Provider::start(|request| Reply::text(request, "hello")).await;
+    let turnyard = Setup::new(provider.config()).serve().await;
+    for (version, easy, hard) in [(2, "apple", "damson"), (3, "damson", "apple")] {
+        let row = |word, tier, n| format!("{}\n", json!({"prompt": format!("{word} {n}"), "tier": tier}));
+        turnyard.write("rows.jsonl", (0..20).map(|n| row(easy, "T0", n) + &row(hard, "T3", n)).collect::<String>());
+        turnyard.cli(&["bundle", "train", "--cases", "rows.jsonl", "--out", "ours"]).await.ok();
+        let files = turnyard.path("ours").read_dir().unwrap().map(Result::unwrap);
+        let files =
+            files.map(|file| (file.file_name().into_string().unwrap(), std::fs::read(file.path()).unwrap().into()));
+        let request = PutBundleRequest { files: files.collect(), rollout: None };
+        let change = client(&turnyard).put_bundle(request).await.unwrap().into_inner();
+        assert_eq!((change.version, change.outcome.as_str()), (version, "live"));
+        for (word, tier) in [(easy, "T0"), (hard, "T3")] {
+            assert_eq!(turnyard.edge.say(word).await.header("x-turnyard-tier"), tier, "{word}");
+        }
+    }
 }
 
 #[tokio::test]

@@ -3,7 +3,10 @@
 mod import;
 mod sdk;
 
-use std::process::Command;
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -34,6 +37,19 @@ async fn aliases(edge: &Edge) -> Vec<String> {
 async fn until_offered(edge: &Edge, alias: &str, offered: bool) {
     let what = format!("{alias} is offered: {offered}");
     eventually(&what, async || aliases(edge).await.iter().any(|name| name == alias) == offered).await;
+}
+
+/// Has the server add tools and announce them. The first restarts the 15 s until the next unprompted listing, so only
+/// the announcement can bring the second sooner.
+async fn grow(edge: &Edge, server: &str) {
+    let add = async |name: &str| {
+        let started = Instant::now();
+        result(edge, &format!("{server}.grow"), json!({"name": name})).await;
+        until_offered(edge, &format!("{server}__{name}"), true).await;
+        started.elapsed()
+    };
+    add("first").await;
+    assert!(add("second").await < Duration::from_secs(10), "the announcement was not heard");
 }
 
 /// The server's entry in `status`, once it holds `text`.
@@ -71,8 +87,7 @@ async fn every_page_is_read_and_a_bad_tool_costs_the_others_nothing() {
     let met = join_all((0..4).map(|_| result(edge, "meet", json!({})))).await;
     assert_eq!(met, vec![json!({"result": "meet"}); 4]);
 
-    result(edge, "lab.grow", json!({})).await;
-    until_offered(edge, "lab__grown", true).await;
+    grow(edge, "lab").await;
     let after = aliases(edge).await;
     assert!(before.iter().all(|alias| after.contains(alias)));
 }

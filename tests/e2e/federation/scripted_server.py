@@ -36,7 +36,7 @@ def call(name, arguments):
     with Path("calls").open("a") as calls:
         print(name, file=calls)
     if name == "grow":
-        TOOLS.append({"name": "grown", "inputSchema": OBJECT})
+        TOOLS.append({"name": arguments["name"], "inputSchema": OBJECT})
         emit({"method": "notifications/tools/list_changed"})
     elif name == "meet":
         MEETING.wait(60)

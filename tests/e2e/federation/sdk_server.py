@@ -32,8 +32,8 @@ def revision(ctx: Context) -> str:
 
 
 @server.tool()
-async def grow(ctx: Context) -> str:
-    server.add_tool(lambda: "grown", name="grown")
+async def grow(name: str, ctx: Context) -> str:
+    server.add_tool(lambda: "grown", name=name)
     await ctx.notify_tools_changed()
     return "done"
 
