@@ -1,12 +1,13 @@
 //! Lists and forgets the reflexes that classifiers have learned.
 
-use std::time::Duration;
-
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use toml_edit::{Key, ser::ValueSerializer};
-use turnyard_backplane::{config::Config, store::Owner};
+use turnyard_backplane::{
+    config::Config,
+    store::{LEARNED_TTL, Owner},
+};
 use turnyard_proto::{
     Caller, ForgetReflexRequest, ForgetReflexResponse, KeyReflex, LearnedReflex, LearnedReflexes, ListReflexesRequest,
     ListReflexesResponse,
@@ -16,9 +17,6 @@ use crate::{
     ControlPlane, Error,
     keys::{PARALLEL_READS, caller_of, is_active},
 };
-
-/// As long as classifiers keep the record after its last use.
-const KEPT_FOR: Duration = Duration::from_secs(180 * 86_400);
 
 impl ControlPlane {
     pub async fn list_reflexes(&self, request: ListReflexesRequest) -> Result<ListReflexesResponse, Error> {
@@ -39,7 +37,7 @@ impl ControlPlane {
             Some(stored)
         };
         for (caller, _) in &learned {
-            self.store.update(Owner::Caller(caller), "", Some(KEPT_FOR), forget).await?;
+            self.store.update(Owner::Caller(caller), "", Some(LEARNED_TTL), forget).await?;
         }
         Ok(ForgetReflexResponse { forgotten: learned.into_iter().map(|(_, reflex)| reflex).collect() })
     }

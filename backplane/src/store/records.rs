@@ -163,6 +163,9 @@ impl dyn Store {
     }
 }
 
+/// How long a caller's learned reflexes outlive the last time that any of them was taught, used or forgotten.
+pub const LEARNED_TTL: Duration = Duration::from_secs(180 * 86_400);
+
 impl Record for turnyard_proto::LearnedReflexes {
     const KIND: &'static str = "learned";
 }

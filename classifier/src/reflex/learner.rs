@@ -12,7 +12,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use turnyard_backplane::{
     now_ms,
-    store::{Store, StoreResult},
+    store::{LEARNED_TTL, Store, StoreResult},
     subscription::Snapshot,
 };
 use turnyard_proto::{Caller, LearnRequest, LearnedReflexes, ReflexMatch};
@@ -29,8 +29,6 @@ const CACHED_CALLERS: NonZeroUsize = NonZeroUsize::new(2048).expect("not zero");
 const FRESH_FOR: Duration = Duration::from_millis(250);
 /// Past this, a turn goes on with the copy at hand.
 const STORE_PATIENCE: Duration = Duration::from_millis(200);
-/// Counted from the last turn that taught or used anything.
-const KEPT_FOR: Duration = Duration::from_secs(180 * 24 * 3600);
 
 pub struct Learner {
     store: Arc<dyn Store>,
@@ -85,7 +83,7 @@ impl Learner {
             let taught = !is_hit && teach(&mut record, &request, &snapshot.catalog, rules, now_ms());
             (taught || !hits.is_empty()).then_some(record)
         };
-        let saved = self.store.update((&caller).into(), "", Some(KEPT_FOR), change).await?;
+        let saved = self.store.update((&caller).into(), "", Some(LEARNED_TTL), change).await?;
         if let Some(record) = saved.filter(|_| !is_hit) {
             pupil.keep(0, &record, snapshot);
         }
@@ -144,7 +142,7 @@ impl Learner {
             record.reflexes.retain(|reflex| !reflex.active || !is_outdated(reflex, &snapshot.catalog));
             if record.reflexes.len() < before {
                 // If another writer came between, the next read tries again.
-                self.store.replace(caller.into(), "", stored.revision, &record, Some(KEPT_FOR)).await.ok();
+                self.store.replace(caller.into(), "", stored.revision, &record, Some(LEARNED_TTL)).await.ok();
             }
             Some((stored.revision, record))
         };
