@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Config, EnvText, Patterns, Problems, Seconds, nearest, phrasing};
+use super::{Config, EnvText, Patterns, Problems, Seconds, phrasing};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -176,11 +176,8 @@ fn check_mode(name: &str, mode: &Mode, found: &mut Problems) {
     let moves = mode.transitions.iter().flat_map(|transition| transition.from.iter().chain([&transition.to]));
     for (key, state) in moves.map(|state| ("transitions", state)).chain([("initial", &mode.initial)]) {
         if !mode.states.contains_key(state) {
-            let hint = nearest(state, mode.states.keys().map(String::as_str)).map_or_else(
-                || format!("add a [modes.{name}.states.{state}] table"),
-                |near| format!("did you mean \"{near}\"?"),
-            );
-            found.error(&["modes", name, key], format!("unknown state \"{state}\"; {hint}"));
+            let table = format!("modes.{name}.states.{state}");
+            found.unknown(&["modes", name, key], "state", state, &mode.states, &table);
         }
     }
 }

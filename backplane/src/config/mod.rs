@@ -105,10 +105,15 @@ impl Problems {
     /// Reports `id` unless it is one of the config's models.
     fn model(&mut self, config: &Config, path: &[&str], id: &str) {
         if !config.models.contains_key(id) {
-            let hint = nearest(id, config.models.keys().map(String::as_str))
-                .map_or_else(|| format!("add a [models.\"{id}\"] table"), |near| format!("did you mean \"{near}\"?"));
-            self.error(path, format!("unknown model \"{id}\"; {hint}"));
+            self.unknown(path, "model", id, &config.models, &format!("models.\"{id}\""));
         }
+    }
+
+    /// Reports a name that `known` lacks, with the nearest one or else the `table` that would define it.
+    fn unknown<T>(&mut self, path: &[&str], kind: &str, name: &str, known: &BTreeMap<String, T>, table: &str) {
+        let hint = nearest(name, known.keys().map(String::as_str))
+            .map_or_else(|| format!("add a [{table}] table"), |near| format!("did you mean \"{near}\"?"));
+        self.error(path, format!("unknown {kind} \"{name}\"; {hint}"));
     }
 
     /// Warns of a secret that is written out in the file.

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Config, Problems, Reflex, nearest};
+use crate::catalog::Builtin;
 
 const MAX_SLOTS: usize = 8;
 const MAX_TEXT_SLOTS: usize = 3;
@@ -189,7 +190,7 @@ pub(super) fn check(config: &Config, found: &mut Problems) {
     let schema_of = |id: &str| config.tools.get(id).map(|tool| tool.parameters.as_ref().unwrap_or(&no_parameters));
     // The schemas of builtins and MCP tools are not in the file, so the classifier checks the reflexes that call them.
     let elsewhere = |id: &str| {
-        ["find", "ls", "cat", "grep", "sleep"].contains(&id) && !config.tools.contains_key(id)
+        Builtin::ALL.map(Builtin::name).contains(&id) && !config.tools.contains_key(id)
             || id.split_once('.').is_some_and(|(server, _)| config.mcp_servers.contains_key(server))
     };
     for (name, tool) in config.tools.iter().filter(|(name, _)| !elsewhere(name)) {

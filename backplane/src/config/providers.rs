@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, num::NonZeroU32};
 use schemars::JsonSchema;
 use serde::{Deserialize, de::value::StrDeserializer};
 
-use super::{Config, EnvText, Problems, Seconds, Secret, Usd, nearest};
+use super::{Config, EnvText, Problems, Seconds, Secret, Usd};
 
 /// A wire protocol that a provider speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
@@ -229,9 +229,7 @@ fn check_model(config: &Config, id: &str, model: &Model, found: &mut Problems) {
         return found.error(&["models", id], "a model's id has the form \"<provider>/<name>\"");
     };
     let Some(provider) = config.providers.get(name) else {
-        let hint = nearest(name, config.providers.keys().map(String::as_str))
-            .map_or_else(|| format!("add a [providers.{name}] table"), |near| format!("did you mean \"{near}\"?"));
-        return found.error(&["models", id], format!("unknown provider \"{name}\"; {hint}"));
+        return found.unknown(&["models", id], "provider", name, &config.providers, &format!("providers.{name}"));
     };
     if !model.protocols.iter().all(|protocol| provider.protocols.contains(protocol)) {
         found.error(&["models", id, "protocols"], format!("must be among the protocols of provider \"{name}\""));
