@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use sha2::{Digest, Sha256};
+use turnyard_backplane::sha256_hex;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,7 +31,7 @@ pub(super) struct Artifact {
 
 impl Artifact {
     fn matches(&self, bytes: &[u8]) -> bool {
-        hex::encode(Sha256::digest(bytes)) == self.sha256
+        sha256_hex(bytes) == self.sha256
     }
 }
 

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Serialize;
+use turnyard_backplane::sha256_hex;
 
 use super::cases::Case;
 use super::compat::Compat;
 use super::embedder::{Embedder, Keep, Pooling, Settings};
 use super::features::{Features, window};
-use super::files::{BundleError, Files, MANIFEST, inside, sha256};
+use super::files::{BundleError, Files, MANIFEST, inside};
 use super::head::Head;
 use super::manifest::{EncoderFiles, FORMAT, Manifest, TrainedOn, VERSION};
 use super::train::{Progress, Row, train};
@@ -193,7 +194,7 @@ impl Trainer {
                 pooling: embedder.settings.pooling,
             }),
             trained_on,
-            checksums: self.files.iter().map(|(path, bytes)| (path.clone(), sha256(bytes))).collect(),
+            checksums: self.files.iter().map(|(path, bytes)| (path.clone(), sha256_hex(bytes))).collect(),
         };
         self.files.insert(MANIFEST.to_owned(), format!("{:#}\n", serde_json::json!(manifest)).into_bytes());
         Some(self.files)

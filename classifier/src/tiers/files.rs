@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
+use turnyard_backplane::sha256_hex;
 
 pub(super) const MANIFEST: &str = "manifest.json";
 
@@ -54,7 +54,7 @@ impl Files<'_> {
     pub(super) fn verify(&self, checksums: &BTreeMap<String, String>) -> Result<Vec<String>, BundleError> {
         let verify = |(path, expected): (&String, &String)| {
             let path = inside("checksums", path)?;
-            let actual = sha256(&self.read(&path)?);
+            let actual = sha256_hex(self.read(&path)?);
             if actual.eq_ignore_ascii_case(expected.trim()) {
                 return Ok(path);
             }
@@ -66,10 +66,6 @@ impl Files<'_> {
 
 pub(super) fn without_bom(json: &[u8]) -> &[u8] {
     json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)
-}
-
-pub(super) fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
 }
 
 /// The plain form of a path that the manifest gives under `key`, unless it leaves the bundle.
