@@ -1,4 +1,4 @@
-//! Reads the text files that users write.
+//! Reads the text files that users write, and cuts text between characters.
 
 use std::path::Path;
 
@@ -10,4 +10,17 @@ pub fn read(path: &Path) -> anyhow::Result<String> {
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "{} is not valid {}; save it as UTF-8", path.display(), encoding.name());
     Ok(text.into_owned())
+}
+
+/// The start of a text, at most `bytes` long.
+pub fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// A text of up to `bytes`, or else its start and its end on two lines: that is where people say what they want.
+pub fn ends(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    format!("{}\n{}", clip(text, bytes / 2), &text[text.ceil_char_boundary(text.len() - bytes / 2)..])
 }

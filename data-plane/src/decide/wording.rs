@@ -13,11 +13,7 @@ const SHORT_CHARS: usize = 160;
 
 /// The two ends of a text, or all of a short one.
 pub(super) fn ends(text: &str) -> String {
-    if text.len() <= 2 * END_BYTES {
-        return text.to_owned();
-    }
-    let (head, tail) = (text.floor_char_boundary(END_BYTES), text.ceil_char_boundary(text.len() - END_BYTES));
-    format!("{}\n{}", &text[..head], &text[tail..])
+    turnyard_backplane::text::ends(text, 2 * END_BYTES)
 }
 
 /// A pattern for lower-case text: whole `words`, or `phrases` in scripts that have no spaces.
