@@ -3,6 +3,7 @@
 mod embedded;
 mod ledger;
 mod redis;
+mod retention;
 mod trail;
 mod values;
 
