@@ -179,6 +179,8 @@ async fn renew(edge: &Edge, hold: Hold) -> StoreResult<()> {
 
 async fn expire_holds(edge: Arc<Edge>) {
     const EVERY: Duration = Duration::from_secs(2);
+    // A sweep also trims the trail, which the default retention must not do to an operator's longer one.
+    edge.snapshots.ready().await;
     loop {
         sleep(EVERY).await;
         match edge.store.expire_holds(retention(&edge)).await {
