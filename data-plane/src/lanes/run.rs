@@ -186,11 +186,15 @@ impl Passage<'_> {
 
     /// Some call failed, and no later call of that tool made up for it.
     pub fn has_open_failure(&self) -> bool {
-        let made_up_for = |at: usize, run: &Run| {
-            let mut later = self.runs[at..].iter().filter(|later| later.status == Status::Done);
-            later.any(|later| later.tool == run.tool || run.status == Status::Refused)
-        };
-        self.runs.iter().enumerate().any(|(at, run)| run.status != Status::Done && !made_up_for(at, run))
+        let mut done_later = std::collections::HashSet::new();
+        self.runs.iter().rev().any(|run| match run.status {
+            Status::Done => {
+                done_later.insert(&run.tool);
+                false
+            }
+            Status::Refused => done_later.is_empty(),
+            _ => !done_later.contains(&run.tool),
+        })
     }
 
     /// The turn's runs as they may be stored: cut short, and under a fingerprint without arguments or results.

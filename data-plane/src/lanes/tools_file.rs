@@ -39,5 +39,9 @@ async fn write(snapshot: &Snapshot) -> anyhow::Result<()> {
     // The plugin may read at any moment, and several edges may share the folder.
     let draft = path.with_extension(random_hex());
     tokio::fs::write(&draft, text).await.with_context(|| format!("cannot write beside {}", path.display()))?;
-    Ok(tokio::fs::rename(&draft, &path).await?)
+    let renamed = tokio::fs::rename(&draft, &path).await;
+    if renamed.is_err() {
+        tokio::fs::remove_file(&draft).await.ok();
+    }
+    renamed.with_context(|| format!("cannot replace {}", path.display()))
 }
