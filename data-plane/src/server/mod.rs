@@ -1,5 +1,6 @@
 //! The listener: HTTP/1.1 and HTTP/2, with or without TLS, and a drain that cuts no answer.
 
+mod repoll;
 mod socket;
 
 use std::{
@@ -28,7 +29,7 @@ use tokio::{
 use tower::Service;
 use turnyard_backplane::{shutdown::Shutdown, tls::TlsAcceptor};
 
-use self::socket::Socket;
+use self::{repoll::repoll, socket::Socket};
 
 /// The wait for a TLS handshake, and then for the head of a connection's first request.
 const FIRST_REQUEST: Duration = Duration::from_secs(15);
@@ -115,7 +116,7 @@ impl Server {
         };
         tokio::select! {
             biased;
-            _ = &mut connection => return,
+            _ = repoll(connection.as_mut()) => return,
             () = silent => return,
             () = self.closing() => connection.as_mut().graceful_shutdown(),
         }
