@@ -25,12 +25,12 @@ pub fn now_ms() -> i64 {
 
 /// The address of a blob, and the stored form of a key's secret.
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
+    format!("{:x}", Sha256::digest(bytes))
 }
 
 /// 128 random bits as hex, good for ids and for secrets.
 pub fn random_hex() -> String {
-    hex::encode(rand::random::<[u8; 16]>())
+    format!("{:032x}", rand::random::<u128>())
 }
 
 /// The data folder of a process that was given none.

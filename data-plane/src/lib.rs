@@ -9,6 +9,7 @@ pub mod dispatch;
 mod edge;
 mod endpoint;
 mod feedback;
+mod headers;
 mod lanes;
 mod lookups;
 mod mcp;

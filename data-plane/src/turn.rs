@@ -23,7 +23,7 @@ use turnyard_proto::{AuditEvent, Caller, Step};
 use turnyard_wire::Request;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Edge, Refusal, edge::Prepared, settle};
+use crate::{Edge, Refusal, edge::Prepared, headers::name, settle};
 
 /// An event is metadata, so a turn with very many steps keeps only its first.
 const MOST_STEPS: usize = 64;
@@ -101,8 +101,8 @@ impl Turn {
             let config = &canary.snapshot.config;
             if caller.is_anonymous() { config.is_open() } else { config.policies.contains_key(&caller.policy) }
         };
-        let choose = || edge.snapshots.for_conversation(conversation()).filter(knows_caller);
-        let version = pinned.get_or_init(|| choose().unwrap_or_else(|| live.clone())).snapshot.version;
+        let choose = || edge.snapshots.has_canary().then(|| edge.snapshots.for_conversation(conversation()))?;
+        let version = pinned.get_or_init(|| choose().filter(knows_caller).unwrap_or_else(|| live.clone())).snapshot.version;
         self.record(|event| event.config_version = version);
     }
 
@@ -227,7 +227,7 @@ fn server_span(request: &Parts, event: &AuditEvent) -> Span {
         turnyard.lane = Empty,
         turnyard.tier = Empty,
     );
-    if let Some(parent) = request.headers.get("traceparent").and_then(|parent| parent.to_str().ok()) {
+    if let Some(parent) = request.headers.get(name!("traceparent")).and_then(|parent| parent.to_str().ok()) {
         telemetry::continue_trace(&span, parent);
     }
     span

@@ -169,6 +169,10 @@ impl<T: Send + Sync + 'static> Snapshots<T> {
         self.versions.serving().live.as_ref().map(|held| held.prepared.clone())
     }
 
+    pub fn has_canary(&self) -> bool {
+        self.versions.serving().canary.is_some()
+    }
+
     /// The canary for its stable share of conversations, else the live version. Widening it moves none back.
     pub fn for_conversation(&self, hash: u64) -> Option<Arc<T>> {
         let serving = self.versions.serving();

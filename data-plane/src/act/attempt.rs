@@ -10,7 +10,8 @@ use turnyard_wire::{Edits, Protocol, Relay};
 
 use super::{Blame, Call, Fault};
 use crate::{
-    Refusal, admit,
+    Refusal,
+    headers::{name, set},
     settle::Meter,
     upstream::{Credential, Download, Model, Pieces, headers},
 };
@@ -43,14 +44,14 @@ impl Call<'_> {
         let mut request = self.address(model, protocol, credential, outgoing.body.into())?;
         let mut meter = Box::new(Meter::start(self, model, Relay::new(self.request, &target)));
         let parent = telemetry::traceparent(&meter.span);
-        admit::set(request.headers_mut(), "traceparent", parent.as_deref().unwrap_or_default());
+        set(request.headers_mut(), name!("traceparent"), parent.as_deref().unwrap_or_default());
 
         let patience = provider.settings.first_token_timeout_seconds.0;
         let begun = tokio::time::timeout(patience, self.exchange(request, protocol, &mut meter)).await;
         match begun.unwrap_or_else(|_| Err(Fault::timeout(&provider.name, patience, "first_token_timeout_seconds"))) {
             Ok((headers, content)) => {
                 let mut headers = headers::for_client(headers);
-                admit::set(&mut headers, "x-turnyard-dropped", &outgoing.dropped.join(","));
+                set(&mut headers, name!("x-turnyard-dropped"), &outgoing.dropped.join(","));
                 meter.begun(matches!(content, Content::Whole(_)));
                 Ok(Reply { headers, content, meter })
             }

@@ -23,7 +23,7 @@ use turnyard_backplane::random_hex;
 use turnyard_proto::{AuditEvent, Caller};
 
 pub(crate) use self::key::presented;
-use crate::{Edge, Refusal, Turn, edge::Prepared, refusal::Shape};
+use crate::{Edge, Refusal, Turn, edge::Prepared, headers::{name, set}, refusal::Shape};
 
 pub(crate) async fn front_door(State(edge): State<Arc<Edge>>, request: Request, next: Next) -> Response {
     let (mut parts, body) = request.into_parts();
@@ -61,7 +61,7 @@ pub(crate) async fn identify(headers: HeaderMap, request: Request, next: Next) -
 
 fn with_request_id(headers: &HeaderMap, mut response: Response) -> Response {
     let given = attribution::request_id(headers).ok().flatten();
-    set(response.headers_mut(), "x-request-id", &given.map_or_else(new_request_id, str::to_owned));
+    set(response.headers_mut(), name!("x-request-id"), &given.map_or_else(new_request_id, str::to_owned));
     response
 }
 
@@ -153,24 +153,18 @@ fn see_off(turn: Turn, shape: Shape, mut response: Response) -> Response {
 }
 
 fn describe(event: &AuditEvent, headers: &mut HeaderMap) {
-    set(headers, "x-request-id", &event.request_id);
-    headers.insert("x-turnyard-config", event.config_version.into());
-    set(headers, "x-turnyard-lane", &event.lane);
-    set(headers, "x-turnyard-tier", &event.tier);
-    set(headers, "x-turnyard-model", &event.model);
-    set(headers, "x-turnyard-reason", &event.reasons.join("+"));
+    headers.reserve(8);
+    set(headers, name!("x-request-id"), &event.request_id);
+    headers.insert(name!("x-turnyard-config"), event.config_version.into());
+    set(headers, name!("x-turnyard-lane"), &event.lane);
+    set(headers, name!("x-turnyard-tier"), &event.tier);
+    set(headers, name!("x-turnyard-model"), &event.model);
+    set(headers, name!("x-turnyard-reason"), &event.reasons.join("+"));
     if !event.provider.is_empty() {
-        set(headers, "x-clawrouter-upstream-provider", &event.provider);
-        headers.insert("x-clawrouter-content-retention", HeaderValue::from_static("off"));
+        set(headers, name!("x-clawrouter-upstream-provider"), &event.provider);
+        headers.insert(name!("x-clawrouter-content-retention"), HeaderValue::from_static("off"));
     }
     if event.lane == "tier" {
-        headers.insert("x-function-router-route", HeaderValue::from_static("upstream"));
-    }
-}
-
-/// Leaves out a header that has no value.
-pub(crate) fn set(headers: &mut HeaderMap, name: &'static str, value: &str) {
-    if let Some(value) = HeaderValue::from_str(value).ok().filter(|value| !value.is_empty()) {
-        headers.insert(name, value);
+        headers.insert(name!("x-function-router-route"), HeaderValue::from_static("upstream"));
     }
 }

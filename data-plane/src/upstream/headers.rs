@@ -5,6 +5,8 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use turnyard_wire::Protocol;
 
+use crate::headers::name;
+
 /// What vendors' clients tell their vendor. No header that can hold a key of ours is among them.
 const VENDOR_PREFIXES: [&str; 7] =
     ["anthropic-", "openai-", "x-openai-", "x-codex-", "x-stainless-", "x-goog-api-client", "x-claude-code-"];
@@ -63,7 +65,7 @@ pub fn for_client(mut headers: HeaderMap) -> HeaderMap {
     while let Some(name) = headers.keys().find(|name| among(name, &WITHHELD_PREFIXES, &WITHHELD_NAMES)).cloned() {
         headers.remove(name);
     }
-    if let Some(id) = headers.remove("x-request-id") {
+    if let Some(id) = headers.remove(name!("x-request-id")) {
         headers.insert("x-upstream-request-id", id);
     }
     headers

@@ -55,7 +55,18 @@ impl<'a> Json<'a> {
 
     /// An object's member. Of repeated keys the last counts, as in most parsers.
     pub fn get(self, key: &str) -> Self {
-        self.members().filter(|(name, _)| name.is(key)).last().map_or_else(Self::default, |(_, value)| value)
+        let (mut rest, mut found) = (if self.is_object() { &self.nodes[1..] } else { &[] }, Self::default());
+        // Reading an answer is mostly this loop, so it passes over a key by its first byte.
+        let first = key.bytes().next().unwrap_or(b'"');
+        while let [name, value, ..] = rest {
+            let (member, after) = rest.split_at(1 + value.size as usize);
+            let letter = self.source[name.start as usize + 1];
+            if (letter == first || letter == b'\\') && (Self { nodes: member, ..self }).is(key) {
+                found = Self { nodes: &member[1..], ..self };
+            }
+            rest = after;
+        }
+        found
     }
 
     /// Whether the value is there and not `null`.

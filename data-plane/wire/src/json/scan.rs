@@ -29,7 +29,7 @@ pub(crate) enum ScanError {
 pub(crate) fn scan(source: &[u8], nodes: &mut Vec<Node>) -> Result<(), ScanError> {
     nodes.clear();
     u32::try_from(source.len()).map_err(|_| ScanError::TooLong)?;
-    std::str::from_utf8(source).map_err(|error| ScanError::Encoding(error.valid_up_to()))?;
+    simdutf8::compat::from_utf8(source).map_err(|error| ScanError::Encoding(error.valid_up_to()))?;
     let mut scanner = Scanner { source, nodes };
     let end = scanner.value(scanner.skip_space(0), 0)?;
     match scanner.skip_space(end) {
