@@ -8,7 +8,6 @@ mod deploy;
 mod faults;
 mod federation;
 mod function_router;
-#[allow(dead_code, unused_imports)]
 mod harness;
 mod keys;
 mod lanes;

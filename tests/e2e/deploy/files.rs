@@ -72,16 +72,8 @@ async fn configure(setup: &Setup, arguments: &[&str]) -> String {
 
 #[tokio::test]
 async fn a_first_install_is_closed_and_a_second_keeps_the_operators_config() {
-    let setup = Setup::new("[policies.ours]\n");
-    let (redis, nats) = (Service::redis(&setup, &[]).await, Service::nats(&setup, &[]).await);
-    let (control, classifier) = (free_address(), free_address());
-    let setup = setup
-        .env("TURNYARD_ADMIN_TOKEN", ADMIN_TOKEN)
-        .env("TURNYARD_CLUSTER_TOKEN", CLUSTER_TOKEN)
-        .env("TURNYARD_REDIS", format!("redis://{}", redis.address))
-        .env("TURNYARD_NATS", format!("nats://{}", nats.address))
-        .env("TURNYARD_CONTROL", format!("http://{control}"))
-        .env("TURNYARD_CLASSIFIER", format!("http://{classifier}"));
+    let (setup, Wiring { control, classifier, redis: _redis, nats: _nats }) =
+        Setup::new("[policies.ours]\n").wired().await;
     let roles =
         [("edge", free_address()), ("executor", String::new()), ("classifier", classifier), ("control", control)];
     let mut replicas = roles.map(|(role, address)| Replica::spawn(&setup, role, address, &[]));

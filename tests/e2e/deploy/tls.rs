@@ -54,8 +54,7 @@ async fn a_write_crosses_tls_on_every_link_and_strangers_are_kept_out() {
         }
     }
     let setup = setup
-        .env("TURNYARD_ADMIN_TOKEN", ADMIN_TOKEN)
-        .env("TURNYARD_CLUSTER_TOKEN", CLUSTER_TOKEN)
+        .with_tokens()
         .env("TURNYARD_REDIS", format!("rediss://app:{}@{}", REDIS_PASSWORD.replace('/', "%2F"), redis.address))
         .env("TURNYARD_NATS", format!("tls://app:{NATS_PASSWORD}@{}", nats.address))
         .env("TURNYARD_CONTROL", format!("https://{control}"))

@@ -92,8 +92,7 @@ impl Rig {
         let setup = setup
             .file("turnyard.toml", provider.config() + TOOLS_AND_POLICIES)
             .file("record.sh", RECORD)
-            .env("TURNYARD_ADMIN_TOKEN", ADMIN_TOKEN)
-            .env("TURNYARD_CLUSTER_TOKEN", CLUSTER_TOKEN)
+            .with_tokens()
             .env("TURNYARD_NATS", format!("nats://{}", nats.address))
             .env("TURNYARD_CONTROL", format!("http://{}", control[0]))
             .env("TURNYARD_CLASSIFIER", format!("http://{},http://{}", classifier[0], classifier[1]));

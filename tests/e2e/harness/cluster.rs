@@ -91,18 +91,35 @@ pub struct Cluster {
     setup: Setup,
 }
 
+/// A cluster's servers, and the addresses at which its roles look for each other.
+pub struct Wiring {
+    pub redis: Service,
+    pub nats: Service,
+    pub control: String,
+    pub classifier: String,
+}
+
 impl Setup {
-    /// Starts a control plane, a classifier, two edges and two executors, applies turnyard.toml and waits for them.
-    pub async fn cluster(self) -> Cluster {
+    pub fn with_tokens(self) -> Self {
+        self.env("TURNYARD_ADMIN_TOKEN", ADMIN_TOKEN).env("TURNYARD_CLUSTER_TOKEN", CLUSTER_TOKEN)
+    }
+
+    /// Starts Redis and NATS and sets every variable that a role needs, but starts no role.
+    pub async fn wired(self) -> (Self, Wiring) {
         let (redis, nats) = (Service::redis(&self, &[]).await, Service::nats(&self, &[]).await);
         let (control, classifier) = (free_address(), free_address());
         let setup = self
-            .env("TURNYARD_ADMIN_TOKEN", ADMIN_TOKEN)
-            .env("TURNYARD_CLUSTER_TOKEN", CLUSTER_TOKEN)
+            .with_tokens()
             .env("TURNYARD_REDIS", format!("redis://{}", redis.address))
             .env("TURNYARD_NATS", format!("nats://{}", nats.address))
             .env("TURNYARD_CONTROL", format!("http://{control}"))
             .env("TURNYARD_CLASSIFIER", format!("http://{classifier}"));
+        (setup, Wiring { redis, nats, control, classifier })
+    }
+
+    /// Starts a control plane, a classifier, two edges and two executors, applies turnyard.toml and waits for them.
+    pub async fn cluster(self) -> Cluster {
+        let (setup, Wiring { redis, nats, control, classifier }) = self.wired().await;
         let mut control = Replica::spawn(&setup, "control", control, &[]);
         control.ready().await;
         setup.cli(&["apply", "turnyard.toml"]).await.ok();

@@ -6,7 +6,7 @@ use super::clients::{Agent, Heard, IMAGE, PDF, SYSTEM};
 use super::rules::{ENCRYPTED, SIGNATURE, THOUGHT};
 use super::vendors::{self, FINAL_TEXT};
 use super::{Wire, cases, start, start_strict};
-use crate::harness::{project_path, python};
+use crate::harness::{Output, project_path, python};
 
 const USAGE: [u64; 3] = [100, 40, 20];
 
@@ -177,9 +177,8 @@ async fn the_fast_lane_works_between_any_client_and_any_small_model() {
 #[tokio::test]
 async fn the_official_sdks_run_a_tool_loop_on_every_provider() {
     let (vendor, serve) = start_strict().await;
-    let mut command = tokio::process::Command::new(python());
-    let output =
-        command.arg(project_path("tests/e2e/translation/sdks.py")).arg(&serve.edge.url).output().await.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let mut sdks = std::process::Command::new(python());
+    sdks.arg(project_path("tests/e2e/translation/sdks.py")).arg(&serve.edge.url);
+    Output::of(sdks).await.ok();
     assert_eq!(vendor.seen().len(), 18);
 }
