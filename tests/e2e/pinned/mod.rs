@@ -1,6 +1,7 @@
 //! A client names a model and gets exactly that model.
 
 mod failover;
+mod presets;
 mod protocols;
 mod requests;
 mod transport;
