@@ -12,6 +12,8 @@ use crate::{Failure, Json, Usage};
 #[derive(Default)]
 pub(super) struct Responses {
     items: HashMap<u64, Progress>,
+    /// How many items are done, which is the slot of an event that names none.
+    finished: u64,
     refused: bool,
 }
 
@@ -24,23 +26,21 @@ struct Progress {
 
 impl Reader for Responses {
     fn event<'a>(&mut self, event: Json<'a>, out: &mut Vec<Event<'a>>) {
-        let finished = || self.items.values().filter(|item| item.done).count() as u64;
-        let slot = || event.get("output_index").u64().unwrap_or_else(finished);
+        let slot = event.get("output_index").u64().unwrap_or(self.finished);
         let kind = event.kind();
         let channel = match kind.strip_prefix("response.").unwrap_or_default() {
             "output_text.delta" | "refusal.delta" => Channel::Text,
             "reasoning_summary_text.delta" | "reasoning_text.delta" => Channel::Reasoning,
-            "function_call_arguments.delta" | "custom_tool_call_input.delta" => Channel::Arguments(slot()),
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => Channel::Arguments(slot),
             "created" => return out.push(Event::Id(event.get("response").get("id"))),
-            "output_item.added" => return self.announce(slot(), event.get("item"), out),
-            "output_item.done" => return self.finish(slot(), event.get("item"), out),
+            "output_item.added" => return self.announce(slot, event.get("item"), out),
+            "output_item.done" => return self.finish(slot, event.get("item"), out),
             "completed" | "incomplete" | "failed" => {
                 self.conclude(event.get("response"), kind.trim_start_matches("response."), out);
                 return out.push(Event::Done);
             }
             _ => return out.extend(failure(event)),
         };
-        let slot = slot();
         self.refused |= kind == "response.refusal.delta";
         self.items.entry(slot).or_default().streamed |= delta(out, channel, event.get("delta"));
     }
@@ -74,6 +74,7 @@ impl Responses {
         if std::mem::replace(&mut progress.done, true) {
             return;
         }
+        self.finished += 1;
         let reasoning = item.get("type").is("reasoning");
         if !progress.streamed {
             for part in item.get("summary").items().chain(item.get("content").items()) {
