@@ -42,6 +42,28 @@ async fn custom_and_namespaced_tools_are_restored() {
 }
 
 #[tokio::test]
+async fn what_translation_repeats_is_bounded() {
+    let (vendor, serve) = start(|request| {
+        let call = (text(&request.json["tools"][0]["function"]["name"]).to_owned(), "{}".to_owned());
+        vendors::answer(request, &Script { calls: vec![call; 130], ..Script::default() })
+    })
+    .await;
+    let post = async |tool: Value| {
+        serve.edge.post("/v1/responses", json!({"model": "chat/m", "input": "Go.", "tools": [tool]})).await
+    };
+    let long = "a".repeat(256 << 10);
+
+    let members: Value = (0..40).map(|n| json!({"type": "function", "name": format!("t{n}")})).collect();
+    let answer = post(json!({"type": "namespace", "name": "n", "description": long, "tools": members})).await;
+    assert_eq!((answer.status, vendor.seen().len()), (400, 0));
+    assert!(answer.text.contains("8 MiB"), "{answer:?}");
+
+    let answer = post(json!({"type": "function", "name": long})).await;
+    assert_eq!(answer.status, 502);
+    assert!(answer.text.contains("32 MiB"), "{answer:?}");
+}
+
+#[tokio::test]
 async fn geminis_thought_signature_goes_back_on_its_call() {
     let signed = json!({"google": {"thought_signature": "CiQBsigned"}});
     let extra = signed.clone();

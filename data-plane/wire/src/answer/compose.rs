@@ -158,9 +158,10 @@ impl Composer {
         if name.is_empty() {
             return Err(Failure::nonsense("a tool call has no name"));
         }
-        self.size += name.len();
         let as_named = || ClientTool { name: name.to_string(), ..ClientTool::default() };
         let tool = self.context.aliases.get(&*name).cloned().unwrap_or_else(as_named);
+        // A short alias may stand for a name of any length.
+        self.size += tool.name.len() + tool.namespace.as_ref().map_or(0, String::len);
         // The id will come back in later requests, perhaps to a vendor that wants it plain and unique.
         let id = id.string();
         let usable = ids::portable_call_id(&id) == id && self.context.call_ids.insert(xxh3_64(id.as_bytes()));

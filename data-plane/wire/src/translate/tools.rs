@@ -6,10 +6,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::answer::ClientTool;
 use crate::json::{Raw, Text, object};
-use crate::{Json, Request, ids};
+use crate::{Failure, Json, Request, ids};
 
 const LONGEST_NAME: usize = 64;
 const HASH_DIGITS: usize = 12;
+/// Each tool of a namespace repeats its name and description, so a small request could grow without end.
+const MOST_REPEATED: usize = 8 << 20;
 
 /// A tool's declaration in any protocol.
 #[derive(Debug)]
@@ -20,25 +22,43 @@ pub(super) struct Tool<'a> {
     /// The `type` of a tool that only its vendor defines.
     pub built_in: Option<String>,
     fields: Json<'a>,
-    namespace: Json<'a>,
+    namespace: Namespace<'a>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Namespace<'a> {
+    name: Json<'a>,
+    description: Json<'a>,
 }
 
 /// The request's tools, with namespaces flattened.
-pub(super) fn declared(request: &Request) -> Vec<Tool<'_>> {
-    let mut tools = Vec::new();
+pub(super) fn declared(request: &Request) -> Result<Vec<Tool<'_>>, Failure> {
+    let (mut tools, mut repeated) = (Vec::new(), 0);
     for tool in request.field("tools").items() {
-        if tool.get("type").is("namespace") {
-            tools.extend(tool.get("tools").items().map(|member| Tool::read(member, tool)));
-        } else {
-            tools.push(Tool::read(tool, Json::default()));
+        if !tool.get("type").is("namespace") {
+            tools.push(Tool::read(tool, Namespace::default()));
+            continue;
+        }
+        let namespace = Namespace { name: tool.get("name"), description: tool.get("description") };
+        for member in tool.get("tools").items() {
+            repeated += namespace.name.span().len() + namespace.description.span().len();
+            if repeated > MOST_REPEATED {
+                return Err(Failure::invalid(format!(
+                    "The namespaces' names and descriptions, repeated for each of their tools, are over {} MiB.",
+                    MOST_REPEATED >> 20
+                )));
+            }
+            tools.push(Tool::read(member, namespace));
         }
     }
-    tools
+    Ok(tools)
 }
 
 /// The tools whose calls need restoring, by the name that the provider knows.
 pub(super) fn aliases(request: &Request) -> HashMap<String, ClientTool> {
-    let changed = declared(request).into_iter().filter(|tool| tool.client.custom || tool.name != tool.client.name);
+    // A request whose tools are refused gets no answer to restore.
+    let tools = declared(request).unwrap_or_default();
+    let changed = tools.into_iter().filter(|tool| tool.client.custom || tool.name != tool.client.name);
     changed.map(|tool| (tool.name, tool.client)).collect()
 }
 
@@ -65,12 +85,12 @@ pub(super) fn alias_in(holder: Json) -> String {
 }
 
 impl<'a> Tool<'a> {
-    fn read(tool: Json<'a>, namespace: Json<'a>) -> Self {
+    fn read(tool: Json<'a>, namespace: Namespace<'a>) -> Self {
         let kind = tool.kind();
         let fields = tool.get("function").or(tool.get("custom")).or(tool);
         let client = ClientTool {
             name: fields.get("name").string().into(),
-            namespace: namespace.get("name").str().map(Into::into),
+            namespace: namespace.name.str().map(Into::into),
             // In Messages, "custom" is the type of an ordinary tool.
             custom: kind == "custom" && !fields.get("input_schema").exists(),
         };
@@ -85,7 +105,7 @@ impl<'a> Tool<'a> {
             let syntax = grammar.get("syntax").text().unwrap_or_default();
             Text::concat(&["`input` must match this ", syntax.as_escaped(), " grammar:\\n", definition.as_escaped()])
         });
-        let texts = [self.namespace.get("description").text(), self.fields.get("description").text(), rules];
+        let texts = [self.namespace.description.text(), self.fields.get("description").text(), rules];
         Some(Text::paragraphs(texts.iter().flatten())).filter(|text| !text.is_empty())
     }
 

@@ -83,7 +83,7 @@ impl<'a> Reading<'a, '_> {
 
     fn tools(&mut self) -> Result<(), Failure> {
         let mut names = HashSet::new();
-        for tool in tools::declared(self.request) {
+        for tool in tools::declared(self.request)? {
             match &tool.built_in {
                 // These run in the client, by a schema that only the vendor's models know.
                 Some(kind) if ["bash", "text_editor", "computer", "memory"].iter().any(|one| kind.starts_with(one)) => {
