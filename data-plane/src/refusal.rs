@@ -4,6 +4,8 @@ use std::{borrow::Cow, time::Duration};
 
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::json;
 use turnyard_wire::{Failure, Protocol};
 
@@ -34,8 +36,8 @@ impl Refusal {
         let (status, retry_after) = (self.status, self.retry_after);
         let body = match shape {
             Shape::Vendor(protocol) => Failure::from(self).body(protocol),
-            Shape::Detail => json!({"detail": self.message}).to_string().into(),
-            Shape::Text => json!({"error": self.message}).to_string().into(),
+            Shape::Detail => json!(DetailError { detail: self.message }).to_string().into(),
+            Shape::Text => json!(TextError { error: self.message }).to_string().into(),
             Shape::JsonRpc => {
                 let error = json!({"code": -32000, "message": self.message, "data": {"code": self.code}});
                 json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string().into()
@@ -83,6 +85,16 @@ pub(crate) enum Shape {
     /// The tool router's `{"error": "…"}`.
     Text,
     JsonRpc,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct DetailError {
+    detail: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct TextError {
+    error: String,
 }
 
 impl Shape {

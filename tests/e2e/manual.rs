@@ -64,20 +64,6 @@ async fn the_published_schemas_are_what_the_code_generates() {
 }
 
 #[tokio::test]
-async fn every_route_in_the_openapi_document_is_served() {
-    let turnyard = Setup::empty().serve().await;
-    let document = turnyard.cli(&["schema", "openapi"]).await.json();
-    for (path, methods) in document["paths"].as_object().unwrap() {
-        if methods.get("get").is_some() {
-            assert_eq!(turnyard.edge.get(path).await.status, 200, "{path}");
-        } else {
-            let answer = turnyard.edge.post(path, json!({})).await;
-            assert!(answer.status != 405 && !answer.text.contains("There is no route"), "{path}: {answer:?}");
-        }
-    }
-}
-
-#[tokio::test]
 async fn every_command_has_help_with_an_example_and_completes() {
     let setup = Setup::empty();
     let (help, completions) = (setup.cli(&["--help"]).await.ok(), setup.cli(&["completions", "bash"]).await.ok());

@@ -31,7 +31,7 @@ use turnyard_wire::{Insert, Request, ToolCall};
 pub(crate) use self::{
     classify::explain,
     receipt::{Receipt, Relayed},
-    routes::routes,
+    routes::{ExecuteToolReply, ExecuteToolRequest, HistoryQuery, HistoryReply, ToolsReply, routes},
     saves::Saves,
     tools_file::keep_tools_file,
 };

@@ -32,7 +32,7 @@ async fn write(snapshot: &Snapshot) -> anyhow::Result<()> {
         return Ok(());
     };
     let path = snapshot.folder.join(path.resolve()?);
-    let text = format!("{:#}\n", tool_list(snapshot, &Caller::anonymous()));
+    let text = serde_json::to_string_pretty(&tool_list(snapshot, &Caller::anonymous()))? + "\n";
     if tokio::fs::read_to_string(&path).await.is_ok_and(|written| written == text) {
         return Ok(());
     }

@@ -1,207 +1,136 @@
-//! The models that a key can use, in OpenAI's, Anthropic's and ClawRouter's shapes.
+//! The providers and models that a key can use, in ClawRouter's shape.
 
-use std::sync::Arc;
-
-use axum::{Json, extract::Path};
-use serde_json::{Value, json};
-use turnyard_backplane::config::{self, Tier};
+use axum::Json;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use turnyard_backplane::config;
 use turnyard_wire::Protocol;
 
-use crate::{
-    Refusal, Turn,
-    endpoint::{AUTO, AUTO_ALIAS, OWN_PROVIDER},
-    upstream::{Model, not_found},
-};
+use super::offer::{Offer, PROTOCOLS, offers};
+use crate::{Turn, endpoint::AUTO};
 
-/// Endpoint, path and format.
-type Route = [&'static str; 3];
-
-/// Each protocol's capabilities and routes.
-const PROTOCOLS: [(Protocol, &[&str], &[Route]); 5] = [
-    (Protocol::Chat, &["llm.chat"], &[["chat_completions", "/v1/chat/completions", "openai.chat_completions"]]),
-    (Protocol::Responses, &["llm.responses"], &[["responses", "/v1/responses", "openai.responses"]]),
-    (Protocol::Embeddings, &["llm.embeddings"], &[["embeddings", "/v1/embeddings", "openai.embeddings"]]),
-    (
-        Protocol::Messages,
-        &["llm.messages"],
-        &[
-            ["messages", "/v1/messages", "anthropic.messages"],
-            ["count_tokens", "/v1/messages/count_tokens", "anthropic.count_tokens"],
-        ],
-    ),
-    (
-        Protocol::Gemini,
-        &["llm.generate", "llm.stream"],
-        &[
-            ["generate_content", "/v1beta/models/${model}:generateContent", "google.generate_content"],
-            ["stream_generate_content", "/v1beta/models/${model}:streamGenerateContent", "google.generate_content"],
-        ],
-    ),
-];
-
-/// One row of a listing.
-struct Offer<'a> {
-    id: &'a str,
-    provider: &'a str,
-    upstream: &'a str,
-    /// Only those that need no translation, so that a client that can choose takes the untouched path.
-    protocols: Vec<Protocol>,
-    serves_messages: bool,
-    settings: config::Model,
+#[derive(Serialize, JsonSchema)]
+pub struct CatalogReply {
+    /// Names the format.
+    version: &'static str,
+    providers: Vec<CatalogProvider>,
 }
 
-impl<'a> Offer<'a> {
-    fn of(model: &'a Arc<Model>) -> Self {
-        Self {
-            id: &model.id,
-            provider: &model.provider.name,
-            upstream: &model.upstream,
-            protocols: PROTOCOLS.iter().map(|(protocol, ..)| *protocol).filter(|known| model.speaks(*known)).collect(),
-            serves_messages: model.protocol_for(Protocol::Messages).is_some(),
-            settings: model.settings.clone(),
-        }
-    }
-
-    /// `auto` passes over a model that a request does not fit, so it can do what the best of its models can.
-    fn auto(turn: &Turn, id: &'a str) -> Self {
-        let config = turn.config();
-        let tiers = Tier::ALL.iter().filter_map(|tier| config.tiers.get(tier)?.model.as_ref());
-        let ids = tiers.chain(&config.routing.default_model);
-        let models: Vec<_> = ids.filter_map(|id| Some(&turn.usable(id).ok()?.settings)).collect();
-        let settings = config::Model {
-            context_window: models.iter().filter_map(|model| model.context_window).max(),
-            max_output: models.iter().filter_map(|model| model.max_output).max(),
-            vision: models.iter().filter_map(|model| model.vision).max(),
-            ..config::Model::default()
-        };
-        Self {
-            id,
-            provider: OWN_PROVIDER,
-            upstream: id,
-            protocols: vec![Protocol::Chat],
-            serves_messages: true,
-            settings,
-        }
-    }
-
-    fn capabilities(&self) -> Vec<&'static str> {
-        let spoken = PROTOCOLS.iter().filter(|(protocol, ..)| self.protocols.contains(protocol));
-        spoken.flat_map(|(_, capabilities, _)| capabilities.iter().copied()).collect()
-    }
-
-    fn for_openai(&self, created: i64) -> Value {
-        json!({
-            "id": self.id,
-            "object": "model",
-            "created": created,
-            "owned_by": if self.id == AUTO_ALIAS { AUTO_ALIAS } else { self.provider },
-            "display_name": self.id,
-            "capabilities": self.capabilities(),
-        })
-    }
-
-    fn for_anthropic(&self) -> Value {
-        json!({
-            "id": self.id,
-            "type": "model",
-            "display_name": self.id,
-            "created_at": "1970-01-01T00:00:00Z",
-            "capabilities": null,
-            "max_input_tokens": self.settings.context_window,
-            "max_tokens": self.settings.max_output,
-        })
-    }
-
-    fn for_catalog(&self) -> Value {
-        let config::Model { price, context_window, max_output, vision, reasoning, .. } = &self.settings;
-        // The plugin reads a model's sizes from its pricing, so they go there even without a price.
-        let pricing = (price.is_some() || context_window.is_some() || max_output.is_some()).then(|| {
-            json!({
-                "inputMicrosPerMillion": price.map(|price| price.input.micros),
-                "outputMicrosPerMillion": price.map(|price| price.output.micros),
-                "cachedInputMicrosPerMillion": price.map(|price| price.cached_input.unwrap_or(price.input).micros),
-                "cacheWrite5mInputMicrosPerMillion": price.and_then(|price| Some(price.cache_write?.micros)),
-                "maxInputTokens": context_window,
-                "defaultMaxOutputTokens": max_output,
-            })
-        });
-        let mut row = json!({
-            "id": self.id,
-            "upstream": self.upstream,
-            "displayName": self.id,
-            "capabilities": self.capabilities(),
-            "pricing": pricing,
-        });
-        if let Some(vision) = vision {
-            row["input"] = if *vision { json!(["text", "image"]) } else { json!(["text"]) };
-        }
-        if *reasoning == Some(true) {
-            row["supportedReasoningEfforts"] = json!(["low", "medium", "high"]);
-        }
-        row
-    }
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct CatalogProvider {
+    id: String,
+    display_name: String,
+    /// Always true: what the key cannot use is not listed.
+    allowed: bool,
+    /// Always true.
+    executable: bool,
+    openai_compatible: bool,
+    native_base_url: String,
+    /// The key's policy, if it has one.
+    policies: Vec<String>,
+    connection_types: [&'static str; 1],
+    /// Always empty.
+    readiness: Map<String, Value>,
+    /// Those that need no translation.
+    routes: Vec<CatalogRoute>,
+    models: Vec<CatalogModel>,
 }
 
-fn offers<'a>(turn: &'a Turn, routed: &[&'a str]) -> Vec<Offer<'a>> {
-    routed.iter().map(|id| Offer::auto(turn, id)).chain(turn.usable_models().map(Offer::of)).collect()
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct CatalogRoute {
+    endpoint: &'static str,
+    methods: [&'static str; 1],
+    /// Follows the provider's `nativeBaseUrl`.
+    path: &'static str,
+    request_format: &'static str,
+    response_format: &'static str,
+    /// `sse` if the route can stream.
+    streaming: Option<&'static str>,
 }
 
-fn rows(turn: &Turn) -> (bool, Vec<Value>) {
-    let offers = offers(turn, &[AUTO, AUTO_ALIAS]);
-    if turn.headers().contains_key("anthropic-version") {
-        (true, offers.iter().filter(|offer| offer.serves_messages).map(Offer::for_anthropic).collect())
-    } else {
-        (false, offers.iter().map(|offer| offer.for_openai(turnyard_backplane::now_ms() / 1000)).collect())
-    }
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct CatalogModel {
+    id: String,
+    /// The provider's name for it.
+    upstream: String,
+    display_name: String,
+    capabilities: Vec<&'static str>,
+    pricing: Option<Pricing>,
+    /// `text`, and perhaps `image`. Absent unless the config states `vision`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input: Option<&'static [&'static str]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    supported_reasoning_efforts: Option<[&'static str; 3]>,
 }
 
-pub async fn models(turn: Turn) -> Json<Value> {
-    let (anthropic, rows) = rows(&turn);
-    let id = |row: Option<&Value>| row.map(|row| row["id"].clone());
-    Json(if anthropic {
-        json!({"data": rows, "first_id": id(rows.first()), "last_id": id(rows.last()), "has_more": false})
-    } else {
-        json!({"object": "list", "data": rows})
-    })
+/// Prices are in millionths of a US dollar per million tokens. What the config does not state is null.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Pricing {
+    input_micros_per_million: Option<u64>,
+    output_micros_per_million: Option<u64>,
+    cached_input_micros_per_million: Option<u64>,
+    cache_write_5m_input_micros_per_million: Option<u64>,
+    max_input_tokens: Option<u64>,
+    default_max_output_tokens: Option<u64>,
 }
 
-pub async fn model(turn: Turn, Path(id): Path<String>) -> Result<Json<Value>, Refusal> {
-    rows(&turn).1.into_iter().find(|row| row["id"] == id).map(Json).ok_or_else(|| not_found(&id, []))
-}
-
-pub async fn catalog(turn: Turn) -> Json<Value> {
+pub async fn catalog(turn: Turn) -> Json<CatalogReply> {
     let mut offers = offers(&turn, &[AUTO]);
     offers.sort_by_key(|offer| offer.provider);
     let providers = offers.chunk_by(|a, b| a.provider == b.provider).map(|offers| provider(&turn, offers));
-    Json(json!({"version": "clawrouter.client-catalog.v1", "providers": providers.collect::<Vec<_>>()}))
+    Json(CatalogReply { version: "clawrouter.client-catalog.v1", providers: providers.collect() })
 }
 
-fn provider(turn: &Turn, offers: &[Offer<'_>]) -> Value {
+fn provider(turn: &Turn, offers: &[Offer<'_>]) -> CatalogProvider {
     let id = offers.first().map_or("", |offer| offer.provider);
     let speaks = |protocol| offers.iter().any(|offer| offer.protocols.contains(&protocol));
     let routes = PROTOCOLS.iter().filter(|(protocol, ..)| speaks(*protocol)).flat_map(|(_, _, routes)| *routes);
-    let routes = routes.map(|[endpoint, path, format]| {
-        let streams = !matches!(*endpoint, "embeddings" | "count_tokens" | "generate_content");
-        json!({
-            "endpoint": endpoint,
-            "methods": ["POST"],
-            "path": path,
-            "requestFormat": format,
-            "responseFormat": format,
-            "streaming": streams.then_some("sse"),
-        })
+    let routes = routes.map(|&[endpoint, path, format]| CatalogRoute {
+        endpoint,
+        methods: ["POST"],
+        path,
+        request_format: format,
+        response_format: format,
+        streaming: (!matches!(endpoint, "embeddings" | "count_tokens" | "generate_content")).then_some("sse"),
     });
-    json!({
-        "id": id,
-        "displayName": id,
-        "allowed": true,
-        "executable": true,
-        "openaiCompatible": speaks(Protocol::Chat) || speaks(Protocol::Responses) || speaks(Protocol::Embeddings),
-        "nativeBaseUrl": format!("/v1/native/{id}"),
-        "policies": Vec::from_iter(turn.policy().map(|_| &turn.caller().policy)),
-        "connectionTypes": ["api_key"],
-        "readiness": {},
-        "routes": routes.collect::<Vec<_>>(),
-        "models": offers.iter().map(Offer::for_catalog).collect::<Vec<_>>(),
-    })
+    CatalogProvider {
+        id: id.into(),
+        display_name: id.into(),
+        allowed: true,
+        executable: true,
+        openai_compatible: speaks(Protocol::Chat) || speaks(Protocol::Responses) || speaks(Protocol::Embeddings),
+        native_base_url: format!("/v1/native/{id}"),
+        policies: Vec::from_iter(turn.policy().map(|_| turn.caller().policy.clone())),
+        connection_types: ["api_key"],
+        readiness: Map::new(),
+        routes: routes.collect(),
+        models: offers.iter().map(model).collect(),
+    }
+}
+
+fn model(offer: &Offer<'_>) -> CatalogModel {
+    let config::Model { price, context_window, max_output, vision, reasoning, .. } = offer.settings;
+    // The plugin reads a model's sizes from its pricing, so they go there even without a price.
+    let pricing = (price.is_some() || context_window.is_some() || max_output.is_some()).then(|| Pricing {
+        input_micros_per_million: price.map(|price| price.input.micros),
+        output_micros_per_million: price.map(|price| price.output.micros),
+        cached_input_micros_per_million: price.map(|price| price.cached_input.unwrap_or(price.input).micros),
+        cache_write_5m_input_micros_per_million: price.and_then(|price| Some(price.cache_write?.micros)),
+        max_input_tokens: context_window,
+        default_max_output_tokens: max_output,
+    });
+    CatalogModel {
+        id: offer.id.into(),
+        upstream: offer.upstream.into(),
+        display_name: offer.id.into(),
+        capabilities: offer.capabilities(),
+        pricing,
+        input: vision.map(|vision| if vision { &["text", "image"][..] } else { &["text"] }),
+        supported_reasoning_efforts: (reasoning == Some(true)).then_some(["low", "medium", "high"]),
+    }
 }

@@ -4,37 +4,69 @@ use std::sync::Arc;
 
 use axum::{Json, Router, extract::State, routing::get};
 use http::StatusCode;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::Edge;
 
+#[derive(Serialize, JsonSchema)]
+pub struct StatusReply {
+    /// `ok`, or `unavailable` with a 503.
+    status: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct HealthReply {
+    /// Always `ok`.
+    status: &'static str,
+    tools_loaded: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ServiceReply {
+    ok: bool,
+    service: &'static str,
+    /// The release.
+    version: &'static str,
+    runtime: &'static str,
+    environment: &'static str,
+    observability: Observability,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Observability {
+    mode: &'static str,
+    request_content_retention_default: bool,
+}
+
 pub fn routes() -> Router<Arc<Edge>> {
     Router::new()
-        .route("/healthz", get(async || Json(json!({"status": "ok"}))))
+        .route("/healthz", get(async || Json(StatusReply { status: "ok" })))
         .route("/health", get(health))
         .route("/ready", get(ready))
         .route("/v1/health", get(service))
 }
 
-async fn health(State(edge): State<Arc<Edge>>) -> Json<Value> {
-    let tools = edge.snapshots.live().map_or(0, |live| live.snapshot.catalog.tools().len());
-    Json(json!({"status": "ok", "tools_loaded": tools}))
+async fn health(State(edge): State<Arc<Edge>>) -> Json<HealthReply> {
+    let tools_loaded = edge.snapshots.live().map_or(0, |live| live.snapshot.catalog.tools().len());
+    Json(HealthReply { status: "ok", tools_loaded })
 }
 
-async fn ready(State(edge): State<Arc<Edge>>) -> (StatusCode, Json<Value>) {
+async fn ready(State(edge): State<Arc<Edge>>) -> (StatusCode, Json<StatusReply>) {
     match edge.awaiting() {
-        None => (StatusCode::OK, Json(json!({"status": "ok"}))),
-        Some(_) => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": "unavailable"}))),
+        None => (StatusCode::OK, Json(StatusReply { status: "ok" })),
+        Some(_) => (StatusCode::SERVICE_UNAVAILABLE, Json(StatusReply { status: "unavailable" })),
     }
 }
 
-async fn service() -> Json<Value> {
-    Json(json!({
-        "ok": true,
-        "service": "turnyard-edge",
-        "version": env!("CARGO_PKG_VERSION"),
-        "runtime": "rust",
-        "environment": "production",
-        "observability": {"mode": "metadata_only", "requestContentRetentionDefault": false},
-    }))
+async fn service() -> Json<ServiceReply> {
+    Json(ServiceReply {
+        ok: true,
+        service: "turnyard-edge",
+        version: env!("CARGO_PKG_VERSION"),
+        runtime: "rust",
+        environment: "production",
+        observability: Observability { mode: "metadata_only", request_content_retention_default: false },
+    })
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use turnyard_proto::{ClassifyRequest, ToolCall, ToolChoice, ToolQuery, ToolScope};
 
 pub use self::{
-    execute::ExecuteRequest,
+    execute::{ExecuteReply, ExecuteRequest, InvalidRequest},
     reply::RouteReply,
     stream::{StreamReply, StreamRequest},
 };

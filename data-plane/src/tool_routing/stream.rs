@@ -20,6 +20,7 @@ const STABLE_UPDATES: u32 = 2;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StreamRequest {
+    #[schemars(required)]
     session_id: Option<String>,
     /// Everything heard so far.
     transcript: Option<String>,
