@@ -99,8 +99,12 @@ impl Patch {
 
     fn write_object(&self, object: Json, out: &mut Output) {
         let mut list = List::open(object, out);
+        // Only the last of a repeated key is kept, or a request could have one edit written out a million times.
+        let lasts: Vec<_> = self.members.iter().map(|(name, _)| object.get(name).span()).collect();
+        let removal = Self { action: Action::Remove, ..Self::default() };
         for (key, value) in object.members() {
-            let patch = self.members.iter().find(|(name, _)| key.is(name)).map(|(_, patch)| patch);
+            let patch = self.members.iter().zip(&lasts).find(|((name, _), _)| key.is(name));
+            let patch = patch.map(|((_, patch), last)| if *last == value.span() { patch } else { &removal });
             list.entry(key.span().start, value, patch, out);
         }
         self.write_new_members(object, list.empty, out);

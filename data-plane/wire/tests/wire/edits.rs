@@ -44,6 +44,15 @@ fn every_other_byte_stays_and_is_not_copied() {
 }
 
 #[test]
+fn an_edit_is_written_once_however_often_its_key_is_repeated() {
+    let body = format!(r#"{{"messages":[{{"role":"user",{}"content":"last"}}]}}"#, r#""content":"a","#.repeat(100));
+    let edits = Edits { suffix: Some("Be brief.".into()), ..Edits::default() };
+    let prepared = Request::parse(Chat, body.into()).unwrap().prepare(&Target::new(Chat, "m"), &edits).unwrap();
+    let sent = String::from_utf8(prepared.body.concat()).unwrap();
+    assert_eq!([sent.matches("Be brief.").count(), sent.matches("last").count()], [1, 1], "{sent}");
+}
+
+#[test]
 fn the_limit_on_output_is_set_or_lowered_and_holds_the_thinking_budget() {
     let capped = |protocol, body: Value| edited(protocol, &body, Edits { max_output: Some(4000), ..Edits::default() });
     assert_eq!(capped(Responses, json!({}))["max_output_tokens"], 4000);
