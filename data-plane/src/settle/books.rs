@@ -23,8 +23,8 @@ use crate::Edge;
 /// The events that wait while the store is down. Past this, new ones are dropped and counted.
 const BACKLOG: usize = 100_000;
 const BATCH: usize = 256;
-/// How long events that nobody waits for gather into a batch.
-const GATHER: Duration = Duration::from_millis(50);
+/// How long events gather into a batch. It is well within [`PEERS`].
+const GATHER: Duration = Duration::from_millis(5);
 const RETRY: Duration = Duration::from_millis(250);
 /// Long enough for another edge to have settled a turn that it has answered.
 const PEERS: Duration = Duration::from_millis(20);
@@ -68,8 +68,9 @@ impl Books {
         self.holds.lock().insert(hold.event.id.clone(), (hold, due));
     }
 
-    /// A turn with a hold is written at once, since the caller's next request may need what it holds.
+    /// A turn under a concurrency limit is written at once, since the caller's next request may need its slot.
     pub fn enter(&self, event: AuditEvent, held: bool) {
+        let has_slot = held && self.holds.lock().get(&event.id).is_some_and(|(hold, _)| hold.concurrency.is_some());
         let mut queue = self.queue.lock();
         // No new holds are granted while the store is down, so those that are open cannot grow without bound.
         if queue.events.len() >= BACKLOG && !held {
@@ -81,7 +82,7 @@ impl Books {
         drop(queue);
         self.backlog.inc();
         self.pending.notify_one();
-        if held {
+        if has_slot {
             self.urgent.notify_one();
         }
     }

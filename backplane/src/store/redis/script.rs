@@ -42,7 +42,7 @@ pub struct Call<'a> {
 impl Script {
     /// The keys must share one hash tag.
     pub fn on(&self, keys: impl Into<Vec<String>>) -> Call<'_> {
-        Call { script: self, keys: keys.into(), arguments: Cmd::new() }
+        Call { script: self, keys: keys.into(), arguments: Cmd::with_capacity(16, 1024) }
     }
 }
 
@@ -73,8 +73,8 @@ impl Call<'_> {
     }
 
     fn command(&self, name: &str, script: &str) -> Cmd {
-        let mut command = redis::cmd(name);
-        command.arg(script).arg(self.keys.len()).arg(&self.keys);
+        let mut command = Cmd::with_capacity(32, 2048);
+        command.arg(name).arg(script).arg(self.keys.len()).arg(&self.keys);
         for argument in self.arguments.args_iter() {
             if let redis::Arg::Simple(bytes) = argument {
                 command.arg(bytes);
