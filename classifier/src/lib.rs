@@ -1,5 +1,6 @@
 //! Picks the tier, the tools and the reflex for a turn.
 
+mod cores;
 pub mod encoder;
 pub mod onnx;
 pub mod reflex;

@@ -43,11 +43,13 @@ pub fn init(options: &Options<'_>) -> anyhow::Result<Telemetry> {
     } else {
         logs.with_ansi(std::io::stderr().is_terminal()).with_target(false).boxed()
     };
-    let mut layers = vec![logs.with_filter(filter_fn(|meta| meta.is_event()).and(levels)).boxed()];
+    // Without the hints, every `trace!` in the tokenizer is offered to the filters.
+    let events = filter_fn(|meta| meta.is_event()).with_max_level_hint(LevelFilter::TRACE);
+    let mut layers = vec![logs.with_filter(events.and(levels)).boxed()];
     layers.extend(provider.as_ref().map(|provider| {
         let ours = filter_fn(|meta| meta.is_span() && meta.target().starts_with("turnyard"));
         let spans = tracing_opentelemetry::layer().with_location(false).with_threads(false);
-        spans.with_tracer(provider.tracer("turnyard")).with_filter(ours).boxed()
+        spans.with_tracer(provider.tracer("turnyard")).with_filter(ours.with_max_level_hint(LevelFilter::INFO)).boxed()
     }));
     tracing_subscriber::registry().with(layers).try_init()?;
     Ok(Telemetry(provider))

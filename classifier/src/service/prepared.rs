@@ -20,6 +20,7 @@ use turnyard_backplane::{
 use turnyard_proto::{Caller, ClassifyRequest, TierQuery, TierSignals, ToolChoice, ToolQuery};
 
 use crate::{
+    cores::compute,
     encoder::SharedEncoder,
     reflex::Declared,
     tiers::{Bundle, Prediction, Turn},
@@ -130,8 +131,8 @@ impl Prepared {
             })
         };
         // A head alone takes less time than a hop to another thread.
-        let predicted = if self.bundle.has_encoder() { spawn_blocking(predict).await } else { Ok(predict()) };
-        match predicted.map_err(anyhow::Error::from).and_then(|prediction| Ok(prediction?)) {
+        let predicted = if self.bundle.has_encoder() { compute(predict).await } else { predict() };
+        match predicted {
             Ok(Prediction { probabilities, score, unfamiliar }) => {
                 TierSignals { probabilities: probabilities.into(), score, unfamiliar, failure: String::new() }
             }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use rustc_hash::FxHashMap;
+
 use super::features::{Block, Features};
 use super::solver::minimise;
 
@@ -34,7 +36,7 @@ pub(super) struct Stored {
 /// A model with `N` outputs.
 pub(super) struct Linear<const N: usize> {
     stored: Stored,
-    positions: HashMap<u32, u32>,
+    positions: FxHashMap<u32, u32>,
 }
 
 #[derive(Clone, Copy)]

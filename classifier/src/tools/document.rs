@@ -4,8 +4,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use turnyard_backplane::catalog;
 use turnyard_backplane::description::{self, Heading};
+use turnyard_backplane::text::clip;
 
-use super::text::{clip, words};
+use super::text::words;
 
 // What lies past these limits is left out of the index, so that one tool cannot slow the others down.
 const MAX_DESCRIPTION_BYTES: usize = 8192;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use turnyard_backplane::text::clip;
+
 use super::Tool;
-use super::text::clip;
 
 /// Of a longer utterance only the start and the end are read, which is where a request stands among pasted text.
 const HEAD_BYTES: usize = 1536;

@@ -3,21 +3,23 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use turnyard_backplane::config::Ranking;
 
 use super::index::Reading;
-use super::remote::{Embedder, Endpoint};
+use super::remote::{Embedder, Endpoint, Vectors};
 use super::rerank::Reranker;
 use super::{Query, Route, Scope, Tool, ToolIndex};
+use crate::cores::compute;
 use crate::encoder::{Encoder, EncoderError, SharedEncoder};
 
 const EMBEDDER_RETRY: Duration = Duration::from_secs(15);
+/// For a query up to this size, the first stage takes less time than a hop to another thread and back.
+const SHORT_BYTES: usize = 256;
 
 pub struct Ranker {
     shared: Arc<Shared>,
@@ -33,20 +35,6 @@ struct Shared {
     embedder: OnceLock<Embedder>,
     embedded: AtomicUsize,
     stop: CancellationToken,
-}
-
-/// Runs blocking work, a core's worth at a time. Work whose caller leaves while it waits never starts.
-pub(super) async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    static CORES: LazyLock<Semaphore> =
-        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from) + 1));
-    let permit = CORES.acquire().await;
-    let work = move || (work(), permit).0;
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(outcome) => outcome,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and drops the caller too.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }
 
 impl Ranker {
@@ -100,18 +88,19 @@ impl Ranker {
     }
 
     async fn read(&self, query: &Arc<Query>) -> Reading {
-        let vectors = match self.shared.embedder.get() {
-            Some(embedder) => {
-                // A dry run finds the texts that the first stage leaves open, so that one call embeds them all.
-                let (shared, query) = (self.shared.clone(), query.clone());
-                let (reading, open) = compute(move || shared.dry_run(&query)).await;
-                if open.is_empty() {
-                    return reading;
-                }
-                embedder.embed(open).await
+        let (embedder, mut vectors) = (self.shared.embedder.get(), Vectors::default());
+        let is_short = query.utterance.len() + query.context.len() <= SHORT_BYTES;
+        // A dry run finds the texts that the first stage leaves open, so that one remote call embeds them all.
+        if is_short || embedder.is_some() {
+            let (shared, query) = (self.shared.clone(), query.clone());
+            let dry_run = move || shared.dry_run(&query);
+            let (reading, open) = if is_short { dry_run() } else { compute(dry_run).await };
+            match embedder {
+                _ if open.is_empty() => return reading,
+                Some(embedder) => vectors = embedder.embed(open).await,
+                None => {}
             }
-            None => Default::default(),
-        };
+        }
         let (shared, query) = (self.shared.clone(), query.clone());
         compute(move || {
             let remote = |text: &str| Some(shared.embedder.get()?.meaning(vectors.get(text)?));

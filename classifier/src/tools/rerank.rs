@@ -7,12 +7,12 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tokenizers::Tokenizer;
 use turnyard_backplane::config::{Ranking, RemoteFormat};
+use turnyard_backplane::text::clip;
 
 use super::judge::Verdict;
-use super::ranker::compute;
 use super::remote::Endpoint;
-use super::text::clip;
 use super::{Tool, ToolIndex};
+use crate::cores::compute;
 use crate::encoder::{bert_inputs, load_tokenizer};
 use crate::onnx::Model;
 

@@ -1,7 +1,8 @@
 //! Evidence from word vectors alone. It knows that "louder" is near "volume", and needs no encoder pass.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::document::Document;
 use super::weights::{Evidence, Feature};
@@ -88,7 +89,7 @@ impl Sketches {
             generic: sketch.nearest(&self.background),
             sketch,
             words: distinct.into_iter().filter_map(weighted).collect(),
-            rows: HashMap::with_capacity(512),
+            rows: FxHashMap::with_capacity_and_hasher(512, FxBuildHasher),
             likeness: Vec::new(),
         }
     }
@@ -103,7 +104,7 @@ pub(super) struct Search<'a> {
     /// A row for each tool word met so far, since rivals share many: how like each of `words` it is, from 0 to 1.
     likeness: Vec<f32>,
     /// Where each token's row starts.
-    rows: HashMap<u32, usize>,
+    rows: FxHashMap<u32, usize>,
 }
 
 impl Search<'_> {

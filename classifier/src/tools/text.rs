@@ -33,11 +33,6 @@ pub(super) fn is_cjk(c: char) -> bool {
     matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{20000}'..='\u{323af}')
 }
 
-/// The start of `text`, at most `bytes` long.
-pub(super) fn clip(text: &str, bytes: usize) -> &str {
-    &text[..text.floor_char_boundary(bytes)]
-}
-
 /// Lower-case words. `getHTTPStatus`, `get_http_status` and `ＧＥＴ http-status` are the same three.
 pub(super) fn words(text: &str) -> Vec<String> {
     let chars: Vec<char> = text.nfkc().collect();
