@@ -102,7 +102,8 @@ impl Turn {
             if caller.is_anonymous() { config.is_open() } else { config.policies.contains_key(&caller.policy) }
         };
         let choose = || edge.snapshots.has_canary().then(|| edge.snapshots.for_conversation(conversation()))?;
-        let version = pinned.get_or_init(|| choose().filter(knows_caller).unwrap_or_else(|| live.clone())).snapshot.version;
+        let version =
+            pinned.get_or_init(|| choose().filter(knows_caller).unwrap_or_else(|| live.clone())).snapshot.version;
         self.record(|event| event.config_version = version);
     }
 

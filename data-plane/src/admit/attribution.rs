@@ -49,7 +49,10 @@ fn first<'a>(headers: &'a HeaderMap, names: &[HeaderName]) -> Option<&'a [u8]> {
 fn id(headers: &HeaderMap, names: &[HeaderName]) -> Result<String, Refusal> {
     let Some(id) = first(headers, names) else { return Ok(String::new()) };
     if id.len() > LONGEST_ID || id.iter().any(u8::is_ascii_control) {
-        let name = names.iter().find(|name| first(headers, std::slice::from_ref(name)).is_some()).map_or("", HeaderName::as_str);
+        let name = names
+            .iter()
+            .find(|name| first(headers, std::slice::from_ref(name)).is_some())
+            .map_or("", HeaderName::as_str);
         let message = format!("The header {name} may have up to {LONGEST_ID} bytes, and no control characters.");
         return Err(Refusal::new(StatusCode::BAD_REQUEST, "invalid_attribution_id", message));
     }

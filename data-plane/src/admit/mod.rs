@@ -23,7 +23,12 @@ use turnyard_backplane::random_hex;
 use turnyard_proto::{AuditEvent, Caller};
 
 pub(crate) use self::key::presented;
-use crate::{Edge, Refusal, Turn, edge::Prepared, headers::{name, set}, refusal::Shape};
+use crate::{
+    Edge, Refusal, Turn,
+    edge::Prepared,
+    headers::{name, set},
+    refusal::Shape,
+};
 
 pub(crate) async fn front_door(State(edge): State<Arc<Edge>>, request: Request, next: Next) -> Response {
     let (mut parts, body) = request.into_parts();

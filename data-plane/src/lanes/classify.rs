@@ -7,12 +7,18 @@ use turnyard_backplane::{
     config::{CompletionCheck, FastPath},
     random_hex,
     subscription::Snapshot,
+    text,
 };
 use turnyard_proto::{
     Caller, ClassifyRequest, ClassifyResponse, LearnRequest, ReflexMatch, ToolCall, ToolChoice, ToolQuery, ToolScope,
 };
 
-use super::{modes::Modes, passage::Passage, run::Run, words};
+use super::{
+    modes::Modes,
+    passage::{Passage, is_shadowed},
+    run::Run,
+    words,
+};
 use crate::{
     Edge,
     decide::{Facts, State},
@@ -42,12 +48,13 @@ pub async fn explain(
 ) -> (&'static str, Option<ClassifyResponse>) {
     let config = &snapshot.config;
     let fast = config.fast_path.as_ref().filter(|fast| config.allows_model(caller, &fast.model));
-    let is_command = utterance.len() <= MAX_COMMAND_BYTES
+    let is_command = !is_shadowed(config, caller)
+        && utterance.len() <= MAX_COMMAND_BYTES
         && !config.conversations.skip.iter().any(|marker| utterance.contains(marker));
     let request = ClassifyRequest {
         caller: Some(caller.clone()),
         version: snapshot.version,
-        utterance: words::ends(utterance, MAX_COMMAND_BYTES),
+        utterance: text::ends(utterance, MAX_COMMAND_BYTES),
         tier: Facts::first_turn(utterance).tier_query(&State::default()),
         tools: is_command.then(|| fast.map(tool_query).unwrap_or_default()),
         reflex: is_command,
@@ -57,6 +64,7 @@ pub async fn explain(
     let worth_trying = answer.iter().flat_map(|answer| &answer.tools).any(|choice| choice.worth_trying);
     let lane = match fast {
         _ if answer.as_ref().is_some_and(|answer| answer.reflex.is_some()) => "reflex",
+        _ if is_shadowed(config, caller) => "tier",
         Some(fast) if worth_trying || fast.completion_check == CompletionCheck::RouterOnly => "fast",
         _ => "tier",
     };
@@ -104,7 +112,7 @@ impl Passage<'_> {
         let request = ClassifyRequest {
             caller: Some(turn.caller().clone()),
             version: turn.snapshot().version,
-            utterance: words::ends(&self.words, MAX_COMMAND_BYTES),
+            utterance: text::ends(&self.words, MAX_COMMAND_BYTES),
             tier,
             ..wanted
         };
@@ -132,7 +140,8 @@ impl Passage<'_> {
     /// The ids of the tools that both the scope and the caller's policy allow.
     pub fn on_offer<'s>(&'s self, scope: &'s ToolScope) -> impl Iterator<Item = &'s String> {
         let ids = self.turn.snapshot().catalog.tools().iter().map(|tool| &tool.id);
-        ids.filter(move |id| self.config().allows_tool(self.turn.caller(), id) && scope.admits(id))
+        let admits = scope.as_filter();
+        ids.filter(move |id| self.config().allows_tool(self.turn.caller(), id) && admits(id))
     }
 
     fn shortlist(&self, fast: &FastPath, choice: ToolChoice, mut ids: Vec<String>, scope: &ToolScope) -> Vec<String> {

@@ -20,6 +20,8 @@ use crate::{
 
 /// Of a result that is kept between requests.
 const MAX_STORED_BYTES: usize = 2 << 10;
+/// Past this many runs of a turn, those of the client are not stored.
+const MOST_STORED_RUNS: usize = 64;
 
 /// A call that a reflex or the small model wants made.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -201,13 +203,17 @@ impl Passage<'_> {
     pub fn runs_to_keep(&self) -> Vec<Run> {
         let keep = |run: &Run| {
             if self.memory.session.may_hold_content() {
-                Run { result: words::clip(&run.result, MAX_STORED_BYTES), ..run.clone() }
+                // Only a client's calls can be of any size.
+                let fits = !run.by_client || run.arguments.to_string().len() <= MAX_STORED_BYTES;
+                let arguments = if fits { run.arguments.clone() } else { json!({}) };
+                Run { arguments, result: words::clip(&run.result, MAX_STORED_BYTES), ..run.clone() }
             } else {
                 let result = json!({"status": run.status}).to_string();
                 Run { arguments: json!({}), result, redacted: true, ..run.clone() }
             }
         };
-        self.runs.iter().map(keep).collect()
+        let own_or_early = |(at, run): &(usize, &Run)| !run.by_client || *at < MOST_STORED_RUNS;
+        self.runs.iter().enumerate().filter(own_or_early).map(|(_, run)| keep(run)).collect()
     }
 }
 

@@ -145,7 +145,7 @@ fn alias<'a>(tool: &'a str, catalog: &'a Catalog) -> &'a str {
 }
 
 /// A tool as Chat declares it.
-pub fn declaration(tool: &Tool) -> Value {
+fn declaration(tool: &Tool) -> Value {
     let function = json!({"name": tool.alias, "description": tool.description, "parameters": tool.input_schema});
     json!({"type": "function", "function": function})
 }

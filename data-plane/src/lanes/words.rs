@@ -104,15 +104,6 @@ pub fn clip(text: &str, bytes: usize) -> String {
     format!("{}…[truncated]", &text[..text.floor_char_boundary(bytes)])
 }
 
-/// The start and the end of a long text, which is where people say what they want done with it.
-pub fn ends(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
-        return text.to_owned();
-    }
-    let (head, tail) = (text.floor_char_boundary(bytes / 2), text.ceil_char_boundary(text.len() - bytes / 2));
-    format!("{}\n{}", &text[..head], &text[tail..])
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
@@ -160,7 +151,7 @@ mod tests {
         fn any_text_is_cut_at_whole_characters(text in "(abcde1:|session |[ \n音éİ:y]){0,12}", bytes in 0usize..16) {
             prop_assert!(text.contains(without_session_echo(&text, Some("abcde1"))));
             prop_assert!(text.starts_with(clip(&text, bytes).trim_end_matches("…[truncated]")));
-            prop_assert!(ends(&text, bytes).len() <= bytes + 1);
+            prop_assert!(turnyard_backplane::text::ends(&text, bytes).len() <= bytes + 1);
             prop_assert!(agreement(&text) != Some(false));
         }
     }

@@ -40,9 +40,8 @@ monthly_budget_usd = 1000
 fail_open = true
 "#;
 
-/// The pause after the side effect is where a fault makes a retry dangerous. A script whose executor is killed just as it
-/// starts gets no arguments, and then has nothing to record.
-const RECORD: &str = r#"read -r arguments || exit 1
+/// The pause after the side effect is where a fault makes a retry dangerous.
+const RECORD: &str = r#"read -r arguments
 echo "$arguments" >> '@DIR@/effects'
 sleep 0.03
 echo "$arguments"
