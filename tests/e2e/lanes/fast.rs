@@ -163,6 +163,22 @@ async fn declared_tools_are_delegated_and_the_turn_continues_on_another_edge() {
 }
 
 #[tokio::test]
+async fn a_conversation_keeps_little_of_a_clients_many_and_large_calls() {
+    let provider = models().await;
+    let turnyard = desk(&provider, &format!("{FAST}with_client_tools = true\ndelegate = ['set_*']")).serve().await;
+    let (edge, ask) = (turnyard.edge.in_session("a"), declaring(turn("auto", "volume 30"), &["set_volume"]));
+    let mut call = edge.chat(ask.clone()).await.json()["choices"][0]["message"]["tool_calls"][0].clone();
+    call["function"]["arguments"] = json!({"level": 30, "padding": "x".repeat(4000)}).to_string().into();
+    let continuation = (0..300).fold(ask, |request, _| with_result(request, &call, r#"{"level":30}"#));
+    assert_eq!(edge.chat(continuation).await.lane(), "reflex");
+
+    assert_eq!(edge.say("set the speaker volume to 31").await.lane(), "fast");
+    let shown = &calls_to(&provider, "small")[0];
+    assert_eq!(messages(shown).iter().filter(|message| message["role"] == "tool").count(), 64);
+    assert!(shown.body.len() < 40_000, "{}", shown.body.len());
+}
+
+#[tokio::test]
 async fn chinese_reaches_a_few_tools_that_are_described_only_in_english() {
     let provider = models().await;
     let turnyard = desk(&provider, FAST).serve().await;

@@ -136,3 +136,13 @@ async fn the_desktop_example_acts_on_its_state_file() {
     }
     assert_eq!(edge.say("status").await.content(), "Volume 70%, brightness 30%, dark theme, Wi-Fi enabled: false.");
 }
+
+#[tokio::test]
+async fn in_shadow_mode_nothing_runs_and_route_says_so() {
+    let provider = models().await;
+    let shadowed = config(&provider, FAST).replace("[routing]", "[routing]\nmode = 'shadow'");
+    let turnyard = Setup::new(shadowed).file("echo.sh", SCRIPT).serve().await;
+    assert_eq!(turnyard.edge.say("volume 30").await.lane(), "tier");
+    assert_eq!(turnyard.cli(&["route", "volume 30", "--json"]).await.json()["lane"], "tier");
+    assert_eq!(runs(&turnyard), [""; 0]);
+}

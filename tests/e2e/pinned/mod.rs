@@ -1,5 +1,6 @@
 //! A client names a model and gets exactly that model.
 
+mod connections;
 mod failover;
 mod presets;
 mod protocols;

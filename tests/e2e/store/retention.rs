@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::harness::{Edge, Provider, Reply, Setup, eventually, turn};
+use super::*;
+use crate::harness::{Edge, Provider, Replica, Reply, free_address, turn};
 
 fn config(provider: &Provider, limit: &str) -> String {
     format!("{}\n[policies]\nbusy.models = ['*']\nquiet.models = ['*']\n[limits]\n{limit}\n", provider.config())
@@ -43,4 +44,22 @@ async fn each_policy_keeps_its_newest_events_in_a_cluster() {
     let provider = Provider::start(|request| Reply::text(request, "done")).await;
     let cluster = Setup::new(config(&provider, "audit_events = 2")).cluster().await;
     the_trail_is_capped_and_the_totals_stay(&cluster, &cluster.edge(0), &provider).await;
+}
+
+#[tokio::test]
+async fn an_edge_that_has_no_config_yet_trims_nothing() {
+    let setup = Setup::empty();
+    let (redis, nats) = (Service::redis(&setup, &[]).await, Service::nats(&setup, &[]).await);
+    let url = format!("redis://{}", redis.address);
+    let store = connect(&url, &patient()).await;
+    let old = AuditEvent { occurred_at_ms: now_ms() - 60 * 86_400_000, ..event("busy", "a", 1) };
+    store.settle(&[old], Retention { age: HOUR * 24 * 90, ..KEEP }).await.unwrap();
+
+    let flags = ["--redis", &url, "--nats", &nats.address, "--control", &free_address()];
+    let setup = setup.with_tokens();
+    let mut edge = Replica::spawn(&setup, "edge", free_address(), &flags);
+    edge.process.wait_for_port(&edge.address).await;
+    // Sweeps are two seconds apart.
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    assert_eq!(all_pages(&*store, of_policy("busy")).await.len(), 1);
 }
