@@ -7,11 +7,12 @@ import signal
 import sys
 from pathlib import Path
 
-from . import auto, desktop, memory, pinned, scaling, soak, streams, trips
+from . import auto, desktop, memory, pinned, scaling, secure, soak, streams, trips
 from .lab import Failed, Lab, Options
 
 CASES = {
     "pinned": pinned.run,
+    "tls": secure.run,
     "streams": streams.run,
     "trips": trips.run,
     "auto": auto.run,

@@ -4,7 +4,6 @@ import json
 import re
 import resource
 from pathlib import Path
-from statistics import median
 
 from . import bodies, contenders, upstream
 from .client import Client, Json
@@ -45,8 +44,8 @@ def evaluate(cluster: Cluster, tools: Path, cases: Path, first_stage: bool) -> t
     return json.loads(report), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def added_ms(cluster: Cluster, utterances: list[str]) -> tuple[float, float]:
-    """Each utterance is said once, so nothing can come from a cache."""
+def added_ms(cluster: Cluster, utterances: list[str]) -> list[float]:
+    """At the lower quartile, the median and p99. Each utterance is said once, so nothing can come from a cache."""
     client, pinned, routed = Client(cluster.port), [], []
     for text in utterances:
         pair = client.post(bodies.small(text)), client.post(bodies.small(text, "auto"))
@@ -54,7 +53,7 @@ def added_ms(cluster: Cluster, utterances: list[str]) -> tuple[float, float]:
         pinned.append(pair[0].ms)
         routed.append(pair[1].ms)
     expect(cluster.metric("classifier", "classifications_total") >= len(utterances), "the classifier missed turns")
-    return median(routed) - median(pinned), percentile(routed, 99) - percentile(pinned, 99)
+    return [percentile(routed, percent) - percentile(pinned, percent) for percent in (25, 50, 99)]
 
 
 def run(lab: Lab) -> None:
@@ -66,7 +65,7 @@ def run(lab: Lab) -> None:
     utterances = [json.loads(line)["utterance"] for line in cases.read_bytes().splitlines()]
     cluster = contenders.cluster(lab, upstream.start(lab), ROUTER + "".join(map(declare, tools)))
     cluster.classifier.wait_until(lambda: f"embedded {len(tools)} tools" in cluster.classifier.log.read_text())
-    p50, p99 = added_ms(cluster, utterances)
+    p25, p50, p99 = added_ms(cluster, utterances)
 
     # The first run fills the cache of tool vectors. The next two then differ only in how many utterances they embed.
     runs = [evaluate(cluster, catalogue, cases, first_stage) for first_stage in (True, True, False)]
@@ -74,6 +73,7 @@ def run(lab: Lab) -> None:
     one_pass = (full_cpu - staged_cpu) * 1000 / (len(utterances) * (full["embedded"] - staged["embedded"]) / 100)
     lost = full["top1"] - staged["top1"]
     rows = [
+        ["lower quartile added, ms", p25, f"{p25 / one_pass:.2f} passes"],
         ["median added, ms", p50, f"{p50 / one_pass:.2f} passes, {verdict(p50 / one_pass, 1 / 3)}"],
         ["p99 added, ms", p99, f"{p99 / one_pass:.2f} passes, {verdict(p99 / one_pass, 3)}"],
         ["one encoder pass, CPU ms", one_pass, ""],

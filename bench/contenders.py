@@ -24,16 +24,16 @@ default_model = "acme/large"
 BUDGET = '[policies.team]\nmodels = ["*"]\ntools = ["*"]\nmonthly_budget_usd = 1000000\n'
 
 NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
+daemon off; master_process off; pid nginx-{port}.pid; error_log stderr;
 events {{ worker_connections 1024; }}
 http {{
   access_log off; keepalive_requests 1000000; client_body_buffer_size 1m;
   client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
   upstream provider {{ server {host}:{upstream}; keepalive 64; keepalive_requests 1000000; }}
   server {{
-    listen {host}:{port};
+    listen {host}:{port} {listen};
     location / {{
-      proxy_pass http://provider; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off;
+      proxy_pass {scheme}://provider; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off;
     }}
   }}
 }}
@@ -75,9 +75,10 @@ def budgeted(lab: Lab, upstream: int) -> Contender:
     return Contender("Turnyard, budget", started.edge, started.port, started.key("team", "bench"))
 
 
-def nginx(lab: Lab, upstream: int) -> Contender:
+def nginx(lab: Lab, upstream: int, scheme: str = "http", listen: str = "") -> Contender:
     port = free_port()
-    config = lab.write("nginx.conf", NGINX.format(host=HOST, port=port, upstream=upstream))
+    text = NGINX.format(host=HOST, port=port, upstream=upstream, scheme=scheme, listen=listen)
+    config = lab.write(f"nginx-{port}.conf", text)
     process = lab.start("nginx", "nginx", "-p", lab.folder, "-e", "stderr", "-c", config)
     process.wait_for_port(port)
     return Contender("nginx", process, port)

@@ -11,7 +11,7 @@ from .contenders import Contender
 from .lab import HOST, Failed, Lab, expect
 from .report import percentile
 
-ROUNDS = 3
+ROUNDS = 5
 SCRIPT = """
 wrk.method = "POST"
 wrk.headers["content-type"] = "application/json"
@@ -55,7 +55,7 @@ def added_ms(
     through.post(data, path=path)
     pairs = [
         (direct.post(data, path=path), through.post(data, path=path))
-        for _ in ticks(contender.rate, lab.options.seconds)
+        for _ in ticks(contender.rate, 2 * lab.options.seconds)
     ]
     expect(all(is_right(answer) for _, answer in pairs), f"{contender.name} gave a wrong answer: {pairs[0][1].body!r}")
     base, times = [answer.ms for answer, _ in pairs], [answer.ms for _, answer in pairs]

@@ -11,7 +11,6 @@ from .lab import Lab, expect
 from .report import table, verdict
 
 STREAMS = 5000
-ALLOCATORS = {"default": {}, "no huge pages": {"MIMALLOC_ALLOW_THP": "0"}}
 
 
 @contextmanager
@@ -28,8 +27,8 @@ def open_streams(port: int, count: int, padding: int = 0, key: str = "none") -> 
         yield
 
 
-def measure(lab: Lab, padding: int, env: dict[str, str]) -> list[object]:
-    cluster = contenders.cluster(lab, upstream.start(lab), env=env)
+def measure(lab: Lab, padding: int) -> list[object]:
+    cluster = contenders.cluster(lab, upstream.start(lab))
     idle = cluster.edge.kilobytes()
     with open_streams(cluster.port, STREAMS, padding):
         time.sleep(1)
@@ -39,9 +38,8 @@ def measure(lab: Lab, padding: int, env: dict[str, str]) -> list[object]:
 
 def run(lab: Lab) -> None:
     rows = []
-    for allocator, env in ALLOCATORS.items():
-        for request, padding in [("small", 0), ("200 KB", 200_000)]:
-            with Lab(lab.options) as own:
-                rows.append([allocator, request, *measure(own, padding, env)])
-    head = ["allocator", "request", "idle RSS MB", "target", "KB a stream", "target"]
+    for request, padding in [("small", 0), ("200 KB", 200_000)]:
+        with Lab(lab.options) as own:
+            rows.append([request, *measure(own, padding)])
+    head = ["request", "idle RSS MB", "target", "KB a stream", "target"]
     table(f"{STREAMS:,} open streams", head, rows)

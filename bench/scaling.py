@@ -28,6 +28,11 @@ def conversation(lab: Lab, port: int, rounds: int) -> Setup:
     return start(lab, port), "none", request
 
 
+def translated(lab: Lab, port: int, rounds: int) -> Setup:
+    cluster = start(lab, port, '[models."acme/other"]\nprotocols = ["anthropic-messages"]\n')
+    return cluster, "none", bodies.agent(rounds, "acme/other")
+
+
 def tools(lab: Lab, port: int, count: int) -> Setup:
     entries = (
         f'[tools.meter_{n}]\ndescription = "Read meter {n} on floor {n % 37}."\ncommand = ["true"]\n'
@@ -46,6 +51,7 @@ def keys(lab: Lab, port: int, count: int) -> Setup:
 AXES: list[tuple[str, int, Callable[[Lab, int, int], Setup]]] = [
     ("KB of body", 200, body),
     ("tool rounds in the conversation", 100, conversation),
+    ("tool rounds, translated", 100, translated),
     ("tools", 500, tools),
     ("keys", 50, keys),
 ]

@@ -47,7 +47,7 @@ def run(lab: Lab) -> None:
             answer = client.post(bodies.agent(rounds, model), {"x-turnyard-session": "loop"})
             expect(answer.text == upstream.TEXT, "a wrong answer")
             # Apart, so that no two requests share a batched write.
-            time.sleep(0.005)
+            time.sleep(0.02)
         return counters.each_since(before)
 
     pinned, opening, loop = send(3, bodies.MODEL), send(0, "auto"), send(3, "auto")

@@ -12,6 +12,7 @@ need redis-server redis-server redis
 need nats-server nats-server nats-server
 need nginx nginx-light nginx
 need wrk wrk wrk
+need openssl openssl openssl
 if [[ ! -v PEERS ]]; then
   python_env bench-python bench/requirements.txt
   use_onnx_runtime bench-python
