@@ -18,6 +18,7 @@ mod openapi;
 mod path;
 mod refusal;
 mod relay;
+mod routes;
 mod routing;
 mod server;
 mod settle;
@@ -27,11 +28,6 @@ mod upstream;
 
 use std::sync::Arc;
 
-use axum::{
-    Router,
-    middleware::{from_fn, from_fn_with_state},
-};
-use http::StatusCode;
 use tokio::net::TcpListener;
 use turnyard_backplane::{
     bus::Bus,
@@ -76,32 +72,12 @@ pub fn start(options: Options, shutdown: &Shutdown) -> std::io::Result<Arc<Edge>
     edge.snapshots.attach_desk(Arc::new(desk::Desk(Arc::downgrade(&edge))));
     settle::Books::start(&edge);
     lanes::keep_tools_file(&edge);
-    let (router, snapshots, owner) = (routes(&edge), edge.snapshots.clone(), shutdown.clone());
+    let (routes, snapshots, owner) = (routes::Routes::new(&edge), edge.snapshots.clone(), shutdown.clone());
     shutdown.spawn_background(async move {
         if accept_when_ready {
             snapshots.ready().await;
         }
-        server::serve(listener, tls, router, &owner);
+        server::serve(listener, tls, routes, &owner);
     });
     Ok(edge)
-}
-
-fn routes(edge: &Arc<Edge>) -> Router {
-    let tools = lanes::routes().merge(feedback::routes()).merge(mcp::routes()).merge(tool_routing::routes());
-    let wrong_method = async |method: http::Method| {
-        Refusal::new(
-            StatusCode::METHOD_NOT_ALLOWED,
-            "method_not_allowed",
-            format!("This route does not take {method}."),
-        )
-    };
-    Router::new()
-        .merge(path::routes())
-        .merge(lookups::routes())
-        .merge(tools.layer(from_fn(admit::count)))
-        .method_not_allowed_fallback(wrong_method)
-        .fallback(async |uri: http::Uri| admit::no_route(uri.path()))
-        .layer(from_fn_with_state(edge.clone(), admit::front_door))
-        .merge(lookups::probes::routes().route_layer(from_fn(admit::identify)))
-        .with_state(edge.clone())
 }

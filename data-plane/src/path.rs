@@ -25,7 +25,7 @@ pub fn routes() -> Router<Arc<Edge>> {
     })
 }
 
-async fn serve(turn: Turn, uri: Uri, body: Body) -> Result<Response, Refusal> {
+pub async fn serve(turn: Turn, uri: Uri, body: Body) -> Result<Response, Refusal> {
     let endpoint = Endpoint::of(&uri)?;
     let request = endpoint.read(turn.read_body(body).await?)?;
     turn.pin(|| turn.conversation(&request));

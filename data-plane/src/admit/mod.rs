@@ -31,16 +31,34 @@ use crate::{
 };
 
 pub(crate) async fn front_door(State(edge): State<Arc<Edge>>, request: Request, next: Next) -> Response {
-    let (mut parts, body) = request.into_parts();
+    let matched = request.extensions().get::<MatchedPath>().cloned();
+    let handler = |turn, mut request: Request| {
+        request.extensions_mut().insert(turn);
+        next.run(request)
+    };
+    enter(edge, matched.as_ref().map_or("", MatchedPath::as_str), request, handler).await
+}
+
+/// `route` is the pattern that the path matched, or empty if there is none.
+pub(crate) async fn enter<F>(
+    edge: Arc<Edge>,
+    route: &str,
+    request: Request,
+    handler: impl FnOnce(Turn, Request) -> F,
+) -> Response
+where
+    F: Future<Output: IntoResponse>,
+{
+    let (parts, body) = request.into_parts();
     let shape = Shape::of(&parts);
     let Some(live) = edge.snapshots.live() else { return with_request_id(&parts.headers, not_ready().render(shape)) };
-    let (turn, admitted) = admit(edge, live, &parts);
+    let (turn, admitted) = admit(edge, live, route, &parts);
     let response = match admitted {
         Err(refusal) => refusal.into_response(),
         Ok(()) if parts.method == Method::OPTIONS => preflight(&parts.headers),
         Ok(()) => {
-            parts.extensions.insert(turn.clone());
-            next.run(Request::from_parts(parts, body)).instrument(turn.span().clone()).await
+            let answer = handler(turn.clone(), Request::from_parts(parts, body));
+            answer.instrument(turn.span().clone()).await.into_response()
         }
     };
     see_off(turn, shape, response)
@@ -80,8 +98,7 @@ fn not_ready() -> Refusal {
 }
 
 /// A refused request has a turn too, which carries its audit event.
-fn admit(edge: Arc<Edge>, live: Arc<Prepared>, request: &Parts) -> (Turn, Result<(), Refusal>) {
-    let route = request.extensions.get::<MatchedPath>().map_or("", MatchedPath::as_str);
+fn admit(edge: Arc<Edge>, live: Arc<Prepared>, route: &str, request: &Parts) -> (Turn, Result<(), Refusal>) {
     let mut event = AuditEvent { route: route.to_owned(), unauthenticated: true, ..AuditEvent::default() };
     let mut caller = Caller::anonymous();
     let admitted = check(&edge, &live, request, &mut event, &mut caller);

@@ -13,7 +13,6 @@ use std::{
     time::Duration,
 };
 
-use axum::Router;
 use futures_util::FutureExt;
 use http::{HeaderValue, Request, Version, header::CONNECTION};
 use hyper::{body::Incoming, service::service_fn};
@@ -26,10 +25,10 @@ use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
-use tower::Service;
 use turnyard_backplane::{shutdown::Shutdown, tls::TlsAcceptor};
 
 use self::{repoll::repoll, socket::Socket};
+use crate::routes::Routes;
 
 /// The wait for a TLS handshake, and then for the head of a connection's first request.
 const FIRST_REQUEST: Duration = Duration::from_secs(15);
@@ -44,16 +43,16 @@ const BUFFER_BYTES: usize = 16 << 10;
 
 struct Server {
     builder: Builder<TokioExecutor>,
-    router: Router,
+    routes: Routes,
     tls: Option<TlsAcceptor>,
     shutdown: Shutdown,
 }
 
-pub(crate) fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router, shutdown: &Shutdown) {
+pub(crate) fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, routes: Routes, shutdown: &Shutdown) {
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(NEXT_REQUEST).max_buf_size(BUFFER_BYTES);
     builder.http2().timer(TokioTimer::new()).keep_alive_interval(PING).max_concurrent_streams(1024);
-    shutdown.spawn_work(Arc::new(Server { builder, router, tls, shutdown: shutdown.clone() }).accept(listener));
+    shutdown.spawn_work(Arc::new(Server { builder, routes, tls, shutdown: shutdown.clone() }).accept(listener));
 }
 
 impl Server {
@@ -100,12 +99,14 @@ impl Server {
         let service = service_fn(|request: Request<Incoming>| {
             spoke.store(true, Relaxed);
             let last = request.version() < Version::HTTP_2 && self.shutdown.is_draining();
-            self.router.clone().call(request).map(move |Ok(mut response)| {
+            let answer = self.routes.call(request);
+            async move {
+                let mut response = answer.await;
                 if last {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 Ok::<_, Infallible>(response)
-            })
+            }
         });
         let mut connection = pin!(self.builder.serve_connection(TokioIo::new(stream), service));
         let silent = async {
