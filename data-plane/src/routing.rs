@@ -15,7 +15,7 @@ use crate::{
     lanes::{self, Onward, Receipt, Relayed},
     relay::Answer,
     settle::Ended,
-    upstream::Model,
+    upstream::{Model, provider_of},
 };
 
 /// A turn on its way to a tier.
@@ -113,7 +113,7 @@ pub fn answer_locally(turn: &Turn, request: &Request, answer: lanes::Answer) -> 
     turn.record(|event| {
         (event.lane, event.reasons) = (lane.into(), vec![reason.into()]);
         event.model = model.unwrap_or_default();
-        event.provider = event.model.split_once('/').unwrap_or_default().0.to_owned();
+        event.provider = provider_of(&event.model).to_owned();
         event.baseline_cost_micros = default_price.map(|price| price.cost(&tokens));
     });
     Answer::Local { body, delivered: Box::new(|| receipt.delivered()) }

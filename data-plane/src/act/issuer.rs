@@ -8,7 +8,10 @@ use turnyard_backplane::store::{Owner, Record};
 use turnyard_proto::Caller;
 use turnyard_wire::{Protocol, Request};
 
-use crate::{Refusal, Turn, upstream::Model};
+use crate::{
+    Refusal, Turn,
+    upstream::{Model, provider_of},
+};
 
 /// As long as OpenAI keeps a response.
 const RESPONSE_TTL: Duration = Duration::from_secs(30 * 86_400);
@@ -103,10 +106,6 @@ impl Ties {
             save(Some(turn.caller().clone()), conversation, REASONING_TTL);
         }
     }
-}
-
-fn provider_of(id: &str) -> &str {
-    id.split_once('/').unwrap_or_default().0
 }
 
 /// An id that is not on record may predate this edge, so the first model that could know it gets to judge.

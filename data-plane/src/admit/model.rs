@@ -11,7 +11,7 @@ use crate::{
     Refusal, Turn,
     edge::Prepared,
     endpoint::{AUTO, AUTO_ALIAS, Endpoint, OWN_PROVIDER},
-    upstream::{Model, not_found},
+    upstream::{Model, not_found, provider_of},
 };
 
 /// What a request asks for by its model name.
@@ -112,7 +112,6 @@ impl Turn {
 
 /// A native route takes the provider's own name for a model too. So does `/v1/messages`, for Anthropic's clients.
 fn catalog_id<'a>(config: &'a Config, provider: Option<&str>, protocol: Protocol, name: &str) -> Option<&'a str> {
-    let provider_of = |id: &'a str| id.split_once('/').unwrap_or_default().0;
     if let Some((id, _)) = config.models.get_key_value(name) {
         // One provider's own name for a model may be another's catalog id, as OpenRouter's names are.
         if provider.is_none_or(|provider| provider == provider_of(id)) {

@@ -78,6 +78,11 @@ impl Models {
     }
 }
 
+/// The provider that a catalog id names.
+pub fn provider_of(id: &str) -> &str {
+    id.split_once('/').unwrap_or_default().0
+}
+
 /// `known` holds the ids that the caller may be told of.
 pub fn not_found<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Refusal {
     let name = &name[..name.floor_char_boundary(128)];
