@@ -66,6 +66,7 @@ done
 
 cat <<TEXT
 The cluster is up. Edges: http://127.0.0.1:$port and http://127.0.0.1:$((port + 2)). Logs: $run
+Dashboard: $TURNYARD_CONTROL/#token=$TURNYARD_ADMIN_TOKEN
 For operator commands, in another terminal:
   export TURNYARD_CONTROL=$TURNYARD_CONTROL TURNYARD_ADMIN_TOKEN=$TURNYARD_ADMIN_TOKEN
   $turnyard status

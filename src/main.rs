@@ -69,8 +69,10 @@ enum Command {
 #[derive(Subcommand)]
 enum Eval {
     /// Measure how often the right tool is picked
+    #[command(after_help = "Example:\n  turnyard eval tools --tools tools.json --cases cases.jsonl")]
     Tools(commands::eval_tools::Args),
     /// Measure how often the right tier is picked
+    #[command(after_help = "Example:\n  turnyard eval tiers --cases turns.jsonl")]
     Tiers(commands::eval_tiers::Args),
 }
 

@@ -67,7 +67,8 @@ export const candidates = (rows) =>
       Tool: (row) => code(row.tool),
       Score: (row) => meter(row.score, score(row.score)),
       Lexical: (row) => score(row.lexical_score),
-      Semantic: (row) => score(row.semantic_score),
+      // Zero means that the words alone decided, with no encoder pass.
+      Semantic: (row) => (row.semantic_score ? score(row.semantic_score) : NONE),
     },
     "No tool was a candidate.",
   );

@@ -21,6 +21,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Verify a bundle's checksums, load it and describe it
+    #[command(after_help = "Example:\n  turnyard bundle inspect bundles/ours")]
     Inspect {
         /// The bundle's folder; without it, the built-in bundle
         dir: Option<PathBuf>,
@@ -29,6 +30,7 @@ enum Command {
         json: bool,
     },
     /// Train a bundle on labelled turns
+    #[command(after_help = "Example:\n  turnyard bundle train --cases turns.jsonl --out bundles/ours")]
     Train(Train),
 }
 

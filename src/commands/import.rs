@@ -11,6 +11,9 @@ use crate::operator::output;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// From Function Router's config.json, with its functions and scripts
+    #[command(
+        after_help = "Example:\n  turnyard import function-router ~/.function-router/config.json > turnyard.toml"
+    )]
     FunctionRouter {
         /// Function Router's config.json, or the folder that holds it.
         path: PathBuf,
@@ -19,11 +22,13 @@ pub enum Command {
         roots: Vec<PathBuf>,
     },
     /// From MCP Dynamic Router's mcp.toml, or a JSON file with `mcpServers`
+    #[command(after_help = "Example:\n  turnyard import mcp mcp.toml > turnyard.toml")]
     Mcp {
         /// MCP Dynamic Router's mcp.toml, or a JSON file with `mcpServers`.
         path: PathBuf,
     },
     /// From OpenClaw.NET's settings for Dynamic Turn Routing
+    #[command(after_help = "Example:\n  turnyard import turn-routing openclaw.settings.json > turnyard.toml")]
     TurnRouting {
         /// OpenClaw.NET's settings, such as openclaw.settings.json or appsettings.json
         path: PathBuf,

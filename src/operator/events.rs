@@ -28,6 +28,7 @@ pub struct Args {
     /// A span before now such as 2h, a date in UTC, or an RFC 3339 time
     #[arg(long, value_name = "WHEN", value_parser = time::ago)]
     from: Option<i64>,
+    /// The end of the period, in the same forms
     #[arg(long, value_name = "WHEN", value_parser = time::ago)]
     until: Option<i64>,
     /// The most events, newest first [default: 50, or all with --format]

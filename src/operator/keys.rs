@@ -26,6 +26,7 @@ pub enum Command {
         connection: Connection,
     },
     /// List the keys, with what each has spent this month
+    #[command(after_help = "Example:\n  turnyard key list --json")]
     List(Connection),
     /// Make every edge refuse a key. A rollback does not bring it back
     #[command(after_help = "Example:\n  turnyard key revoke ci")]

@@ -23,6 +23,7 @@ pub enum Command {
         connection: Connection,
     },
     /// Remove a learned reflex from every edge
+    #[command(after_help = "Example:\n  turnyard reflex forget ID")]
     Forget {
         /// As `reflex list` shows it
         id: String,

@@ -27,14 +27,17 @@ fn describe(savings: &SavingsResponse) -> String {
         return format!("No turns in the last {period}, so there is nothing to estimate.");
     }
     let row = |it: &Saving| {
-        let (spent, baseline) = (dollars(it.cost_micros), dollars(it.baseline_cost_micros));
-        [it.lane.clone(), it.tier.clone(), it.requests.to_string(), spent, baseline, dollars(it.saved_micros)]
+        let compared = it.baseline_cost_micros != 0 || it.saved_micros != 0;
+        let [baseline, saved] = [dollars(it.baseline_cost_micros), dollars(it.saved_micros)]
+            .map(|amount| if compared { amount } else { String::new() });
+        [it.lane.clone(), it.tier.clone(), it.requests.to_string(), dollars(it.cost_micros), baseline, saved]
     };
     let total = Saving { lane: "total".into(), ..savings.total.clone().unwrap_or_default() };
     let header = ["LANE", "TIER", "REQUESTS", "SPENT", "BASELINE", "SAVED"];
     let mut text = format!(
         "{}\n\nAn estimate for the last {period}. The baseline is `default_model` for the same tokens with a warm cache,\n\
-         so cache hits lost to routing count against it. Pinned and unpriced turns have none.",
+         so cache hits lost to routing count against it. Pinned and unpriced turns have none,\n\
+         so they count only as spent.",
         table(header, savings.rows.iter().chain([&total]).map(row))
     );
     if total.shadow_saved_micros != 0 {

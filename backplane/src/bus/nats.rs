@@ -51,7 +51,7 @@ pub async fn nats(options: NatsOptions, store: Arc<dyn Store>) -> anyhow::Result
         .event_callback(|event| async move {
             match event {
                 Event::Connected => tracing::info!("connected to NATS"),
-                Event::ClientError(_) => tracing::debug!("NATS: {event}"),
+                Event::ClientError(_) | Event::Closed => tracing::debug!("NATS: {event}"),
                 _ => tracing::warn!("NATS: {event}"),
             }
         });

@@ -22,7 +22,7 @@ function canary({ percent: share, counts }) {
 
 function replicas(status) {
   const version = (it) => {
-    if (it.role === "control") return NONE;
+    if (it.role === "control") return it.version || NONE;
     const serving = it.version === status.version ? badge(it.version, "good") : badge(`${it.version}, behind`, "warn");
     return [serving, " ", it.canary_version > 0 && badge(`canary ${it.canary_version}`, "warn")];
   };
