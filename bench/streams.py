@@ -9,6 +9,7 @@ from . import bodies, contenders, scripted, upstream
 from .client import CHAT, Client, Json
 from .contenders import Contender
 from .lab import Lab, expect
+from .load import saturate
 from .report import table, verdict
 
 TEXT = "".join(upstream.words(upstream.LONG))
@@ -51,6 +52,12 @@ def events_held_back(lab: Lab) -> int:
     return len(late)
 
 
+def show(title: str, cpu: dict[str, float]) -> None:
+    rows = [[name, spent, spent / cpu["nginx"]] for name, spent in cpu.items()]
+    table(f"{upstream.LONG} events, {title}", ["gateway", "CPU µs a stream", "× nginx"], rows)
+    print(f"\nTurnyard against nginx: {verdict(cpu['Turnyard'] / cpu['nginx'], 2)}")
+
+
 def run(lab: Lab) -> None:
     port = upstream.start(lab)
     field = [contenders.nginx(lab, port), contenders.turnyard(lab, port), *contenders.peers(lab, port)]
@@ -58,8 +65,8 @@ def run(lab: Lab) -> None:
         cpu_each(contender, upstream.BURST, 1)
     for title, how, rounds in PACES:
         cpu = {contender.name: cpu_each(contender, how, rounds * lab.options.seconds) for contender in field}
-        rows = [[name, spent, spent / cpu["nginx"]] for name, spent in cpu.items()]
-        table(f"{upstream.LONG} events, {title}", ["gateway", "CPU µs a stream", "× nginx"], rows)
-        print(f"\nTurnyard against nginx: {verdict(cpu['Turnyard'] / cpu['nginx'], 2)}")
+        show(title, cpu)
+    loaded = saturate(lab, [(contender, bodies.small(upstream.BURST, stream=True)) for contender in field])
+    show("all at once, under load from wrk", {name: spent for name, (spent, _) in loaded.items()})
     late = events_held_back(lab)
     print(f"Events held back: {late} ({verdict(late, 0)})")
