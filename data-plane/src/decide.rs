@@ -61,8 +61,7 @@ impl Verdict {
 
 pub fn decide(situation: &Situation) -> Result<Plan, NoModel> {
     let Situation { config, caller, .. } = situation;
-    let mode = config.policies.get(&caller.policy).and_then(|policy| policy.routing_mode);
-    match mode.unwrap_or(config.routing.mode) {
+    match config.routing_mode(caller) {
         RoutingMode::Off => Ok(Plan::unrouted(situation, targets::default_models(situation)?)),
         RoutingMode::Live => route(situation),
         RoutingMode::Shadow => Ok(route(situation)?.in_shadow(targets::default_models(situation)?)),

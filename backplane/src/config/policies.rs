@@ -78,6 +78,11 @@ impl Config {
         self.policies.get(&caller.policy).is_some_and(|policy| policy.monthly_budget_usd.is_some())
     }
 
+    /// The mode of the caller's policy, or else that of `[routing]`.
+    pub fn routing_mode(&self, caller: &Caller) -> RoutingMode {
+        self.policies.get(&caller.policy).and_then(|policy| policy.routing_mode).unwrap_or(self.routing.mode)
+    }
+
     pub fn allows_model(&self, caller: &Caller, id: &str) -> bool {
         caller.is_anonymous() || self.policies.get(&caller.policy).is_some_and(|policy| policy.models.matches(id))
     }

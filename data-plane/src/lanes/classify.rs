@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tokio::time::timeout;
 use turnyard_backplane::{
-    config::{CompletionCheck, FastPath},
+    config::{CompletionCheck, FastPath, RoutingMode},
     random_hex,
     subscription::Snapshot,
     text,
@@ -13,12 +13,7 @@ use turnyard_proto::{
     Caller, ClassifyRequest, ClassifyResponse, LearnRequest, ReflexMatch, ToolCall, ToolChoice, ToolQuery, ToolScope,
 };
 
-use super::{
-    modes::Modes,
-    passage::{Passage, is_shadowed},
-    run::Run,
-    words,
-};
+use super::{modes::Modes, passage::Passage, run::Run, words};
 use crate::{
     Edge,
     decide::{Facts, State},
@@ -48,7 +43,8 @@ pub async fn explain(
 ) -> (&'static str, Option<ClassifyResponse>) {
     let config = &snapshot.config;
     let fast = config.fast_path.as_ref().filter(|fast| config.allows_model(caller, &fast.model));
-    let is_command = !is_shadowed(config, caller)
+    let shadowed = config.routing_mode(caller) == RoutingMode::Shadow;
+    let is_command = !shadowed
         && utterance.len() <= MAX_COMMAND_BYTES
         && !config.conversations.skip.iter().any(|marker| utterance.contains(marker));
     let request = ClassifyRequest {
@@ -64,7 +60,7 @@ pub async fn explain(
     let worth_trying = answer.iter().flat_map(|answer| &answer.tools).any(|choice| choice.worth_trying);
     let lane = match fast {
         _ if answer.as_ref().is_some_and(|answer| answer.reflex.is_some()) => "reflex",
-        _ if is_shadowed(config, caller) => "tier",
+        _ if shadowed => "tier",
         Some(fast) if worth_trying || fast.completion_check == CompletionCheck::RouterOnly => "fast",
         _ => "tier",
     };

@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 use turnyard_backplane::config::{CompletionCheck, Config, FastPath, RoutingMode};
-use turnyard_proto::{Caller, TierSignals};
+use turnyard_proto::TierSignals;
 use turnyard_wire::Request;
 
 use super::{dialogue::Dialogue, history::ModelCall, memory::Memory, modes::Modes, run::Run, session::Session, words};
@@ -29,11 +29,6 @@ pub struct Passage<'a> {
     pub model_calls: Vec<ModelCall>,
     /// Made on first use, since it hashes the transcript.
     pub attempt: Option<Attempt>,
-}
-
-pub fn is_shadowed(config: &Config, caller: &Caller) -> bool {
-    let own = config.policies.get(&caller.policy).and_then(|policy| policy.routing_mode);
-    own.unwrap_or(config.routing.mode) == RoutingMode::Shadow
 }
 
 impl<'a> Passage<'a> {
@@ -70,7 +65,7 @@ impl<'a> Passage<'a> {
     /// The request asks for something that only a provider can give, so neither lane may touch it.
     pub fn stands_aside(&self) -> bool {
         let request = self.request;
-        is_shadowed(self.config(), self.turn.caller())
+        self.config().routing_mode(self.turn.caller()) == RoutingMode::Shadow
             || request.has_response_format()
             || request.forces_tool()
             || request.forbids_tools()
