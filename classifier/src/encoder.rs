@@ -8,6 +8,7 @@ mod words;
 use std::path::PathBuf;
 
 use tokenizers::{Encoding, Tokenizer, TruncationParams};
+use turnyard_backplane::text::clip;
 
 pub(crate) use cache::VectorCache;
 pub use download::{DownloadError, Hub};
@@ -112,7 +113,7 @@ impl Encoder {
     }
 
     fn encode(&self, text: &str, special_tokens: bool) -> Result<Encoding, EncoderError> {
-        Ok(self.tokenizer.encode_fast(&text[..text.floor_char_boundary(MAX_BYTES)], special_tokens)?)
+        Ok(self.tokenizer.encode_fast(clip(text, MAX_BYTES), special_tokens)?)
     }
 }
 

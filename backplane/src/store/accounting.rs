@@ -7,6 +7,7 @@ use prost::Message;
 use turnyard_proto::{AuditEvent, Caller, Tokens, Totals};
 
 use super::Period;
+use crate::text::clip;
 
 /// The most that one event may cost, about a million dollars, so that a provider's wild usage overflows no sum.
 pub const MAX_MICROS: u64 = 1 << 40;
@@ -163,7 +164,7 @@ impl Counters {
 }
 
 fn encode_labels(labels: [&str; 4]) -> Vec<u8> {
-    let [lane, tier, provider, model] = labels.map(|label| label[..label.floor_char_boundary(MAX_LABEL_BYTES)].into());
+    let [lane, tier, provider, model] = labels.map(|label| clip(label, MAX_LABEL_BYTES).into());
     Totals { lane, tier, provider, model, ..Totals::default() }.encode_to_vec()
 }
 

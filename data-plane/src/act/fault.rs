@@ -5,6 +5,7 @@ use std::{error::Error, io, time::Duration};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header};
+use turnyard_backplane::text::clip;
 use turnyard_wire::Failure;
 
 use crate::{
@@ -107,8 +108,7 @@ impl Fault {
 
     /// What may go into logs and records. A provider's own message may quote the prompt.
     pub fn code(&self) -> &str {
-        let code = &*self.refusal.code;
-        &code[..code.floor_char_boundary(64)]
+        clip(&self.refusal.code, 64)
     }
 
     /// Tells the model's circuit, if it bears on the model's health.

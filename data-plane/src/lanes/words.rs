@@ -101,7 +101,7 @@ pub fn clip(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
-    format!("{}…[truncated]", &text[..text.floor_char_boundary(bytes)])
+    format!("{}…[truncated]", turnyard_backplane::text::clip(text, bytes))
 }
 
 #[cfg(test)]

@@ -15,7 +15,10 @@ use std::{
 
 use http::StatusCode;
 use parking_lot::Mutex;
-use turnyard_backplane::config::{self, Config, ProviderProtocol, nearest};
+use turnyard_backplane::{
+    config::{self, Config, ProviderProtocol, nearest},
+    text::clip,
+};
 use turnyard_wire::{Protocol, Target};
 
 use self::circuit::Circuit;
@@ -85,7 +88,7 @@ pub fn provider_of(id: &str) -> &str {
 
 /// `known` holds the ids that the caller may be told of.
 pub fn not_found<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Refusal {
-    let name = &name[..name.floor_char_boundary(128)];
+    let name = clip(name, 128);
     let hint = nearest(name, known).map(|near| format!(" Did you mean \"{near}\"?")).unwrap_or_default();
     let message = format!("There is no model \"{name}\".{hint} GET /v1/models lists them, and \"auto\" picks one.");
     Refusal::new(StatusCode::NOT_FOUND, "model_not_found", message)
